@@ -1,0 +1,24 @@
+#include "base/array.h"
+
+#include <stdlib.h>
+
+#include "base/macros.h"
+
+void *array_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
+{
+    if (items && needed <= *capacity)
+        return items;
+
+    size_t wanted = MAX(needed, 2 * *capacity + 8);
+    void *grown = reallocarray(items, wanted, item_size);
+
+    if (!grown)
+        return items;
+    *capacity = wanted;
+    return grown;
+}
+
+void *array_zeroed(size_t count, size_t item_size)
+{
+    return calloc(MAX(count, 1), item_size);
+}

@@ -1,0 +1,20 @@
+/* Whole files in and out. */
+#ifndef BASE_FILE_H
+#define BASE_FILE_H
+
+#include <stdio.h>
+
+#include "base/error.h"
+
+#define FILE_SIZE_LIMIT ((size_t)256 << 20)
+
+/* Reads a file or a pipe. The caller frees @p bytes, which ends in a NUL that is not counted. */
+int file_read(const char *path, char **bytes, size_t *length, struct error *err);
+
+/* Writes a file's content. Errors of the stream itself are caught by file_write(). */
+typedef int file_writer_fn(FILE *out, const void *content, struct error *err);
+
+/* Replaces @p path whole or not at all. When this returns 0 the file is on disk. */
+int file_write(const char *path, file_writer_fn *writer, const void *content, struct error *err);
+
+#endif

@@ -1,0 +1,119 @@
+#include "base/flags.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+
+#define FLAGS_MAX 96
+#define HELP_COLUMN 28
+
+/* getopt_long() returns a letter, or one of these. */
+enum {
+    CODE_HELP = 256,
+    CODE_VERSION,
+    CODE_FIRST_SETTING,
+};
+
+struct flag_index {
+    struct option options[FLAGS_MAX + 3];
+    char letters[2 * FLAGS_MAX + 4];
+    const struct setting *settings[FLAGS_MAX];
+    void *targets[FLAGS_MAX];
+    int count;
+};
+
+static void print_help(const struct usage *usage, const struct flag_group *groups)
+{
+    printf("Usage: %s %s\n\n%s\n", usage->command, usage->arguments, usage->summary);
+    for (const struct flag_group *group = groups; group->settings; group++) {
+        printf("\n%s:\n", group->title);
+        for (const struct setting *setting = group->settings; setting->name; setting++) {
+            int width = setting->letter ? printf("  -%c, ", setting->letter) : printf("  ");
+
+            width += printf("--%s %s", setting->name, setting->value ? setting->value : "");
+            printf("%*s%s\n", MAX(HELP_COLUMN - width, 1), "", setting->help);
+        }
+    }
+    printf("\nExample:\n  %s\n", usage->example);
+}
+
+static void index_flags(struct flag_index *index, const struct usage *usage,
+                        const struct flag_group *groups)
+{
+    char *letter = stpcpy(index->letters, usage->stop_at_argument ? "+:h" : ":h");
+
+    for (const struct flag_group *group = groups; group->settings; group++) {
+        for (const struct setting *setting = group->settings;
+             setting->name && index->count < FLAGS_MAX; setting++) {
+            int at = index->count++;
+
+            index->settings[at] = setting;
+            index->targets[at] = group->target;
+            index->options[at] =
+                (struct option){setting->name, setting->value ? required_argument : no_argument,
+                                NULL, CODE_FIRST_SETTING + at};
+            if (setting->letter)
+                *letter++ = setting->letter;
+            if (setting->letter && setting->value)
+                *letter++ = ':';
+        }
+    }
+    index->options[index->count] = (struct option){"help", no_argument, NULL, CODE_HELP};
+    index->options[index->count + 1] = (struct option){"version", no_argument, NULL, CODE_VERSION};
+}
+
+static int apply_flag(const struct flag_index *index, int code, struct error *err)
+{
+    int at = code - CODE_FIRST_SETTING;
+
+    for (int i = 0; i < index->count; i++)
+        if (index->settings[i]->letter == code)
+            at = i;
+
+    const struct setting *setting = index->settings[at];
+    int rc = setting_apply(setting, index->targets[at], setting->value ? optarg : "true", err);
+
+    if (rc < 0)
+        error_prefix(err, "--%s", setting->name);
+    return rc;
+}
+
+static int reject_flag(const struct usage *usage, const char *typed, struct error *err)
+{
+    if (optopt >= CODE_HELP)
+        return error_input(err, "'%s' takes no value", typed);
+    if (optopt)
+        return error_input(err, "unknown flag '-%c': see '%s --help'", optopt, usage->command);
+    return error_input(err, "unknown flag '%s': see '%s --help'", typed, usage->command);
+}
+
+int flags_parse(const struct usage *usage, const struct flag_group *groups, int argc, char **argv,
+                struct error *err)
+{
+    struct flag_index index = {0};
+
+    index_flags(&index, usage, groups);
+    optind = 0; /* a subcommand parses again, so getopt must start afresh */
+    for (;;) {
+        int code = getopt_long(argc, argv, index.letters, index.options, NULL);
+
+        switch (code) {
+        case -1:
+            return optind;
+        case 'h':
+        case CODE_HELP:
+            print_help(usage, groups);
+            return 0;
+        case CODE_VERSION:
+            printf("%.*s %s\n", (int)strcspn(usage->command, " "), usage->command, WEFT_VERSION);
+            return 0;
+        case ':':
+            return error_input(err, "'%s' needs a value", argv[optind - 1]);
+        case '?':
+            return reject_flag(usage, argv[optind - 1], err);
+        default:
+            if (apply_flag(&index, code, err) < 0)
+                return -EINVAL;
+        }
+    }
+}

@@ -1,0 +1,15 @@
+#ifndef BASE_MACROS_H
+#define BASE_MACROS_H
+
+#include <stddef.h>
+#include <sys/param.h> /* MIN and MAX */
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define DIV_ROUND_UP(value, divisor) (((value) + (divisor)-1) / (divisor))
+#define CLAMP(value, low, high) MIN(MAX(value, low), high)
+#define CONTAINER_OF(pointer, type, member) \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#define PRINTF_LIKE(format_at, arguments_at) \
+    __attribute__((format(printf, format_at, arguments_at)))
+
+#endif

@@ -1,0 +1,106 @@
+/*
+ * A collective as data: for each rank, a list of steps that send, receive or reduce one chunk.
+ *
+ * The data is a row of shards, each cut into `pieces` chunks; chunk c is in shard c / pieces.
+ *
+ *   collective                    shards         shard s starts on   and must end on
+ *   allreduce                     1              all ranks           all, reduced
+ *   reduce                        1              all ranks           the root, reduced
+ *   broadcast                     1              the root            all
+ *   reducescatter                 ranks          all ranks           rank s, reduced
+ *   allgather                     ranks          rank s              all
+ *   alltoall                      ranks * ranks  rank s / ranks      rank s % ranks
+ *   sendrecv                      ranks          rank s              rank (s + 1) % ranks
+ *
+ * In the last two, a shard goes straight from its first rank to its last: hosts between them only
+ * relay. A shard that starts where it must end needs no step.
+ *
+ * The executor runs a rank's steps all at once and slice by slice, held back only by these rules:
+ *  - The steps with one peer, lane and direction are a stream, and run in order. The kth send of a
+ *    stream meets the peer's kth receive or reduce, which has the same chunk and round.
+ *  - A step on a chunk waits for that rank's earlier steps on the same chunk, slice by slice,
+ *    except that sends do not wait for each other.
+ *  - A sender may be only a window of slices ahead of its receiver, which may be as little as one.
+ *  - A rank may hold back a round until it has finished all earlier ones.
+ * A step on an empty chunk is skipped, unless that is the first piece of its shard.
+ */
+#ifndef COLLECTIVES_ALGORITHMS_SCHEDULE_H
+#define COLLECTIVES_ALGORITHMS_SCHEDULE_H
+
+#include <stdint.h>
+
+#include "base/units.h"
+#include "fabric/host_costs.h"
+#include "fabric/routes.h"
+
+enum collective {
+    COLLECTIVE_ALLREDUCE,
+    COLLECTIVE_REDUCESCATTER,
+    COLLECTIVE_ALLGATHER,
+    COLLECTIVE_BROADCAST,
+    COLLECTIVE_REDUCE,
+    COLLECTIVE_ALLTOALL,
+    COLLECTIVE_SENDRECV,
+    COLLECTIVE_COUNT,
+};
+
+enum algo {
+    ALGO_AUTO,
+    ALGO_RING,
+    ALGO_MULTIRING,
+    ALGO_TREE,
+    ALGO_BFB,
+    /* These two are only ever results. */
+    ALGO_DIRECT, /* alltoall and sendrecv, whatever was asked */
+    ALGO_FILE,
+};
+
+const char *collective_name(enum collective collective);
+const char *algo_name(enum algo algo);
+parse_fn parse_collective; /* enum collective */
+parse_fn parse_algo;       /* enum algo, from ALGO_AUTO to ALGO_BFB */
+
+enum step_kind {
+    STEP_SEND,
+    STEP_RECEIVE, /* replaces the chunk */
+    STEP_REDUCE,  /* combines with the chunk */
+};
+
+struct step {
+    enum step_kind kind;
+    uint32_t peer; /* a rank of the schedule */
+    uint32_t lane; /* below ROUTE_LANES: see struct route_key */
+    uint32_t chunk;
+    uint32_t round; /* never falls along a rank's steps */
+};
+
+/* Read-only once made, and shared by all the ranks of a simulation. */
+struct schedule {
+    enum collective collective;
+    enum algo algo; /* never ALGO_AUTO */
+    uint32_t ranks;
+    const uint32_t *hosts; /* each rank's */
+    uint32_t root;
+    uint32_t pieces;
+
+    /* A generator: a long schedule is never held whole. Both take constant time. */
+    uint32_t (*step_count)(const struct schedule *schedule, uint32_t rank);
+    struct step (*step)(const struct schedule *schedule, uint32_t rank, uint32_t index);
+};
+
+/* The elements of a shard that one piece covers. The first pieces take what does not divide. */
+struct piece_range {
+    uint64_t first;
+    uint64_t count;
+};
+
+static inline struct piece_range piece_range(uint64_t shard_elements, uint32_t pieces,
+                                             uint32_t piece)
+{
+    uint64_t each = shard_elements / pieces;
+    uint64_t spare = shard_elements % pieces;
+
+    return (struct piece_range){piece * each + MIN(piece, spare), each + (piece < spare)};
+}
+
+#endif

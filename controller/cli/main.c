@@ -1,0 +1,66 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "controller/cli/commands.h"
+#include "controller/report/json.h"
+
+static const struct command {
+    const char *name;
+    command_fn *run;
+    const char *summary;
+} commands[] = {
+    {"topo", command_topo, "describe a fabric, or write it as a file or a picture"},
+    {"bench", command_bench, "time collectives or a job's traffic on fabrics"},
+    {"schedule", command_schedule, "write a collective's schedule to a file, or check one"},
+    {"plan", command_plan, "split a model over hosts, and find its circuits"},
+    {"up", command_up, "start a daemon that emulates a fabric"},
+    {"down", command_down, "stop that daemon"},
+    {"exec", command_exec, "run a program on hosts of the running fabric"},
+    {"ctl", command_ctl, "inspect, re-patch or impair the running fabric"},
+    {"doctor", command_doctor, "check a machine or a testbed"},
+};
+
+static void print_help(FILE *out)
+{
+    fputs("Usage: weft COMMAND [OPTIONS]\n\n"
+          "Try a reconfigurable optical fabric for DNN training without owning one.\n\n"
+          "Commands:\n",
+          out);
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+        fprintf(out, "  %-10s%s\n", commands[i].name, commands[i].summary);
+    fputs("\n'weft COMMAND --help' gives a command's options.\n\n"
+          "Example:\n  weft bench ring:12 topoopt:12 --rate 25G --size 16M\n",
+          out);
+}
+
+static int dispatch(int argc, char **argv, struct error *err)
+{
+    const char *name = argv[1];
+
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_BAD_INPUT;
+    }
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
+        print_help(stdout);
+        return 0;
+    }
+    if (strcmp(name, "--version") == 0) {
+        puts("weft " WEFT_VERSION);
+        return 0;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+        if (strcmp(name, commands[i].name) == 0 && commands[i].run)
+            return commands[i].run(argc - 1, argv + 1, err);
+    return error_input(err, "unknown command '%s': see 'weft --help'", name);
+}
+
+int main(int argc, char **argv)
+{
+    struct error err = {""};
+    int rc = report_remember_command(argc, argv, &err);
+
+    if (rc == 0)
+        rc = dispatch(argc, argv, &err);
+    return rc > 0 ? rc : (int)error_exit_status("weft", rc, &err);
+}

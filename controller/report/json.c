@@ -1,0 +1,90 @@
+#include "controller/report/json.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define REPORT_VERSION 1
+
+static char *command_line;
+
+/* Quoted so that a shell gives the same word back. */
+static void print_word(FILE *out, const char *word)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";
+
+    if (*word && word[strspn(word, plain)] == '\0') {
+        fprintf(out, " %s", word);
+        return;
+    }
+    fputs(" '", out);
+    for (; *word; word++)
+        if (*word == '\'')
+            fputs("'\\''", out);
+        else
+            fputc(*word, out);
+    fputc('\'', out);
+}
+
+int report_remember_command(int argc, char **argv, struct error *err)
+{
+    size_t length;
+    FILE *out = open_memstream(&command_line, &length);
+
+    if (!out)
+        return error_no_memory(err);
+    fputs("weft", out);
+    for (int i = 1; i < argc; i++)
+        print_word(out, argv[i]);
+    return fclose(out) == 0 ? 0 : error_no_memory(err);
+}
+
+json_t *report_text(const char *text)
+{
+    json_t *string = json_string(text);
+    char *ascii = string ? NULL : strdup(text);
+
+    if (!ascii)
+        return string;
+    for (char *at = ascii; *at; at++)
+        if (*at & 0x80)
+            *at = '?';
+    string = json_string(ascii);
+    free(ascii);
+    return string;
+}
+
+json_t *report_start(uint64_t seed)
+{
+    return json_pack("{s:i, s:s, s:o, s:I}", "weft", REPORT_VERSION, "version", WEFT_VERSION,
+                     "command", report_text(command_line ? command_line : "weft"), "seed",
+                     (json_int_t)seed);
+}
+
+int report_print(json_t *report, struct error *err)
+{
+    if (!report)
+        return error_no_memory(err);
+
+    int rc = json_dumpf(report, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+
+    json_decref(report);
+    if (rc < 0 || putchar('\n') == EOF)
+        return error_system(err, "cannot write to standard output");
+    return 0;
+}
+
+json_t *report_rate(uint64_t rate_bps)
+{
+    return rate_bps == RATE_UNLIMITED ? json_null() : json_integer((json_int_t)rate_bps);
+}
+
+json_t *report_circuit(const struct fabric *fabric, uint32_t circuit)
+{
+    const struct circuit *shown = &fabric->circuits[circuit];
+
+    return json_pack("{s:s, s:s, s:o, s:I}", "from", port_name(fabric->hosts, shown->from).text,
+                     "to", port_name(fabric->hosts, shown->to).text, "rate_bps",
+                     report_rate(shown->rate_bps), "latency_ns", (json_int_t)shown->latency_ns);
+}

@@ -1,0 +1,27 @@
+/* What every --json output shares. */
+#ifndef CONTROLLER_REPORT_JSON_H
+#define CONTROLLER_REPORT_JSON_H
+
+#include <jansson.h>
+
+#include "fabric/fabric.h"
+
+/* Call before flags are parsed, which reorders them. */
+int report_remember_command(int argc, char **argv, struct error *err);
+
+/* A new object with `weft`, `version`, `command` and `seed`. */
+json_t *report_start(uint64_t seed);
+
+/* Prints the object on standard output, and frees it. */
+int report_print(json_t *report, struct error *err);
+
+/* A string of any bytes that a user typed: what is not UTF-8 becomes '?'. */
+json_t *report_text(const char *text);
+
+/* A rate in bit/s, or null if it is unlimited. */
+json_t *report_rate(uint64_t rate_bps);
+
+/* A new object with the circuit's `from`, `to`, `rate_bps` and `latency_ns`. */
+json_t *report_circuit(const struct fabric *fabric, uint32_t circuit);
+
+#endif

@@ -1,0 +1,38 @@
+/* Reading and combining struct fabric_settings. */
+#ifndef FABRIC_SETTINGS_H
+#define FABRIC_SETTINGS_H
+
+#include "base/setting.h"
+#include "fabric/fabric.h"
+
+parse_fn parse_hosts;   /* uint32_t */
+parse_fn parse_degree;  /* uint32_t */
+parse_fn parse_latency; /* int64_t ns */
+parse_fn parse_mtu;     /* uint32_t */
+parse_fn parse_ecmp;    /* enum ecmp */
+
+const char *ecmp_name(enum ecmp ecmp);
+
+/* The rows of a table for any @p type that has a `struct fabric_settings settings`. */
+#define FABRIC_SETTING_ROWS(type)                                                     \
+    SETTING("degree", parse_degree, type, settings.degree, .value = "D",              \
+            .help = "ports on each host"),                                            \
+        SETTING("rate", parse_rate, type, settings.rate_bps, .value = "RATE",         \
+                .help = "of each port, or 'unlimited' (100G)"),                       \
+        SETTING("latency", parse_latency, type, settings.latency_ns, .value = "TIME", \
+                .help = "of each circuit (1us)"),                                     \
+        SETTING("mtu", parse_mtu, type, settings.mtu, .value = "BYTES",               \
+                .help = "largest Ethernet payload (9000)"),                           \
+        SETTING("ecmp", parse_ecmp, type, settings.ecmp, .value = "flow|frame",       \
+                .help = "how packet switches use equal-cost paths (flow)"),           \
+        SETTING("buffer", parse_size, type, settings.buffer_bytes, .value = "SIZE",   \
+                .help = "of each packet-switch port, which then drops (lossless)")
+
+/* Fills what @p settings leaves unset from @p fallback. */
+void fabric_settings_inherit(struct fabric_settings *settings,
+                             const struct fabric_settings *fallback);
+
+/* Fills what is unset with Weft's defaults. The degree has none: it depends on the fabric. */
+void fabric_settings_complete(struct fabric_settings *settings);
+
+#endif

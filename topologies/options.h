@@ -1,0 +1,21 @@
+/* The fabric options: flags of any command that takes a FABRIC, and the keys after an @. */
+#ifndef TOPOLOGIES_OPTIONS_H
+#define TOPOLOGIES_OPTIONS_H
+
+#include "base/random.h"
+#include "fabric/settings.h"
+
+struct fabric_options {
+    struct fabric_settings settings;
+    bool one_way;
+    const char *traffic_path;
+    uint64_t seed;
+};
+
+#define FABRIC_OPTIONS_DEFAULT \
+    ((struct fabric_options){.settings = FABRIC_SETTINGS_UNSET, .seed = RANDOM_DEFAULT_SEED})
+
+/* Its target is a struct fabric_options. */
+extern const struct setting fabric_option_table[];
+
+#endif
