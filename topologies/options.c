@@ -1,9 +1,26 @@
 #include "topologies/options.h"
 
+static int parse_rule(const char *text, void *field, struct error *err)
+{
+    static const char *const names[] = {[RULE_PAPER] = "paper", [RULE_CODE] = "code"};
+    int index = parse_choice(text, names, ARRAY_SIZE(names), err);
+
+    if (index < 0)
+        return index;
+    *(enum finder_rule *)field = (enum finder_rule)index;
+    return 0;
+}
+
 const struct setting fabric_option_table[] = {
     FABRIC_SETTING_ROWS(struct fabric_options),
     SETTING("one-way", parse_bool, struct fabric_options, one_way,
             .help = "a stride takes one port, not two"),
+    SETTING("traffic", parse_text, struct fabric_options, traffic_path, .value = "FILE",
+            .help = "a CSV matrix, a task graph, or the JSON of 'weft plan'"),
+    SETTING("rule", parse_rule, struct fabric_options, rule, .value = "paper|code",
+            .help = "topoopt: choose as TopoOpt's paper or its code does (paper)"),
+    SETTING("oversubscribe", parse_factor, struct fabric_options, oversubscribe, .value = "F",
+            .help = "fattree: edge switches have 1/F of the uplink capacity (1)"),
     SETTING("seed", parse_seed, struct fabric_options, seed, .value = "N",
             .help = "fixes every random choice (1)"),
     {0},

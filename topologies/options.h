@@ -4,11 +4,14 @@
 
 #include "base/random.h"
 #include "fabric/settings.h"
+#include "topologies/strides.h"
 
 struct fabric_options {
     struct fabric_settings settings;
     bool one_way;
     const char *traffic_path;
+    enum finder_rule rule;
+    double oversubscribe; /* 0 is 1 */
     uint64_t seed;
 };
 
