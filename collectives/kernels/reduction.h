@@ -21,7 +21,10 @@ parse_fn parse_op;    /* enum weft_op */
 /* out[i] = mine[i] op theirs[i]. Nothing need be aligned. @p out may be @p mine. */
 typedef void combine_fn(void *out, const void *mine, const void *theirs, size_t count);
 
-/* Converts between a caller's elements and those that cross the fabric. Nothing is aligned. */
+/*
+ * Converts between a caller's elements and those that cross the fabric. Nothing need be aligned.
+ * @p out may be @p in where both have one size; otherwise they must not overlap.
+ */
 typedef void convert_fn(void *out, const void *in, size_t count, uint32_t ranks);
 
 struct reduction {
