@@ -86,7 +86,10 @@ struct schedule {
     /* A generator: a long schedule is never held whole. Both take constant time. */
     uint32_t (*step_count)(const struct schedule *schedule, uint32_t rank);
     struct step (*step)(const struct schedule *schedule, uint32_t rank, uint32_t index);
+    const void *plan; /* what the generator reads */
 };
+
+uint32_t collective_shards(enum collective collective, uint32_t ranks);
 
 /* The elements of a shard that one piece covers. The first pieces take what does not divide. */
 struct piece_range {

@@ -1,0 +1,19 @@
+/*
+ * Times that no schedule can beat, in nanoseconds. They count payload only, and come from the
+ * rates of ports and the latency of circuits. Each returns 0 or -ENOMEM.
+ */
+#ifndef COLLECTIVES_ALGORITHMS_BOUND_H
+#define COLLECTIVES_ALGORITHMS_BOUND_H
+
+#include "collectives/algorithms/catalog.h"
+#include "fabric/traffic.h"
+
+/* @p hosts is as for catalog_create(). The request's algorithm does not matter. */
+int bound_collective(struct routes *routes, const uint32_t *hosts, uint32_t host_count,
+                     const struct schedule_request *request, double *bound_ns, struct error *err);
+
+/* For all of its groups and pairs, started together. */
+int bound_traffic(struct routes *routes, const struct traffic *traffic, double *bound_ns,
+                  struct error *err);
+
+#endif

@@ -1,0 +1,37 @@
+/* What the flow model says of schedules: the `model` engine. */
+#ifndef COLLECTIVES_ALGORITHMS_PRICE_H
+#define COLLECTIVES_ALGORITHMS_PRICE_H
+
+#include "collectives/algorithms/schedule.h"
+#include "fabric/traffic.h"
+
+struct sized_schedule {
+    const struct schedule *schedule;
+    uint64_t shard_elements;
+    uint32_t element_bytes; /* on the fabric */
+};
+
+/* Schedules and pairs that all start at once. Pairs are split by pair_lanes() (fabric/lanes.h). */
+struct price_request {
+    const struct sized_schedule *schedules;
+    size_t schedule_count;
+    const struct traffic_pair *pairs;
+    size_t pair_count;
+    struct host_costs costs;
+};
+
+/* Of one run. Frames and bytes are those that carry data: acknowledgements are not counted. */
+struct price {
+    double time_ns;           /* until the last send is acknowledged */
+    uint64_t frames;          /* each crossing of a circuit counts */
+    uint64_t chain_crossings; /* of circuits, on the longest chain of steps that wait for data */
+    uint64_t *circuit_frames; /* for each circuit */
+    uint64_t *circuit_bytes;  /* of link time: see wire_bytes() */
+};
+
+/* After success, call price_free(). -E2BIG if there are more transfers than the model holds. */
+int price_run(struct routes *routes, const struct price_request *request, struct price *price,
+              struct error *err);
+void price_free(struct price *price);
+
+#endif

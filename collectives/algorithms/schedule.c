@@ -1,0 +1,58 @@
+#include "collectives/algorithms/schedule.h"
+
+static const char *const collective_names[] = {
+    [COLLECTIVE_ALLREDUCE] = "allreduce", [COLLECTIVE_REDUCESCATTER] = "reducescatter",
+    [COLLECTIVE_ALLGATHER] = "allgather", [COLLECTIVE_BROADCAST] = "broadcast",
+    [COLLECTIVE_REDUCE] = "reduce",       [COLLECTIVE_ALLTOALL] = "alltoall",
+    [COLLECTIVE_SENDRECV] = "sendrecv",
+};
+
+static const char *const algo_names[] = {
+    [ALGO_AUTO] = "auto", [ALGO_RING] = "ring", [ALGO_MULTIRING] = "multiring",
+    [ALGO_TREE] = "tree", [ALGO_BFB] = "bfb",   [ALGO_DIRECT] = "direct",
+    [ALGO_FILE] = "file",
+};
+
+const char *collective_name(enum collective collective)
+{
+    return collective_names[collective];
+}
+
+const char *algo_name(enum algo algo)
+{
+    return algo_names[algo];
+}
+
+int parse_collective(const char *text, void *field, struct error *err)
+{
+    int index = parse_choice(text, collective_names, COLLECTIVE_COUNT, err);
+
+    if (index < 0)
+        return index;
+    *(enum collective *)field = (enum collective)index;
+    return 0;
+}
+
+int parse_algo(const char *text, void *field, struct error *err)
+{
+    int index = parse_choice(text, algo_names, ALGO_BFB + 1, err);
+
+    if (index < 0)
+        return index;
+    *(enum algo *)field = (enum algo)index;
+    return 0;
+}
+
+uint32_t collective_shards(enum collective collective, uint32_t ranks)
+{
+    switch (collective) {
+    case COLLECTIVE_ALLTOALL:
+        return ranks * ranks;
+    case COLLECTIVE_REDUCESCATTER:
+    case COLLECTIVE_ALLGATHER:
+    case COLLECTIVE_SENDRECV:
+        return ranks;
+    default:
+        return 1;
+    }
+}

@@ -1,0 +1,38 @@
+/* Choosing lanes (struct route_key) so that streams which run at once keep out of each other's way.
+ */
+#ifndef FABRIC_LANES_H
+#define FABRIC_LANES_H
+
+#include "base/map.h"
+#include "fabric/routes.h"
+
+#define PAIR_LANES_MAX 8
+
+/*
+ * Bytes between two hosts are cut into this many equal parts, and part i goes on lane i. The first
+ * parts take what does not divide.
+ */
+uint32_t pair_lanes(struct routes *routes, uint32_t from, uint32_t to, uint64_t bytes);
+
+/* The streams laid so far. It borrows the routes. */
+struct lane_plan {
+    struct routes *routes;
+    uint32_t *streams; /* on each circuit */
+    struct map taken;  /* the keys in use */
+    uint64_t crossings;
+    double peak; /* the most streams per bit/s on any circuit */
+};
+
+/* False when there is no memory. */
+bool lane_plan_init(struct lane_plan *plan, struct routes *routes);
+void lane_plan_free(struct lane_plan *plan);
+
+/* Lays one more stream on the quietest lane that the pair has left. Returns it, or -ENOMEM. */
+int lane_plan_add(struct lane_plan *plan, uint32_t from, uint32_t to);
+
+static inline uint64_t route_key_code(struct route_key key)
+{
+    return ((uint64_t)key.source * FABRIC_HOSTS_MAX + key.destination) * ROUTE_LANES + key.lane;
+}
+
+#endif
