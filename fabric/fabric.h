@@ -47,6 +47,39 @@ enum ecmp {
     ECMP_BY_FRAME,
 };
 
+enum panel_kind {
+    PANEL_UNSET,
+    PANEL_INSTANT,
+    PANEL_PATCH_PANEL, /* a robot that moves one fibre at a time */
+    PANEL_MEMS_3D,
+    PANEL_MEMS_2D,
+    PANEL_PHOTONIC,
+};
+
+enum lookahead {
+    LOOKAHEAD_UNSET,
+    LOOKAHEAD_OFF,
+    LOOKAHEAD_ON, /* each port has a standby side behind a 1x2 switch */
+};
+
+/*
+ * The optics. These stay unset in a built fabric, so that a running daemon can keep the panel that
+ * it has: read them through panel_settings_complete() (fabric/settings.h).
+ */
+struct panel_settings {
+    enum panel_kind kind;
+    enum lookahead lookahead;
+    int64_t switch_ns; /* for the robot, of each fibre */
+    int64_t link_up_ns;
+    int64_t flip_ns; /* of the 1x2 switches */
+    double shrink;   /* live runs divide the three times by this */
+};
+
+#define PANEL_SETTINGS_UNSET                                                              \
+    {                                                                                     \
+        .switch_ns = LATENCY_UNSET, .link_up_ns = LATENCY_UNSET, .flip_ns = LATENCY_UNSET \
+    }
+
 /* What a file or a flag may set for a whole fabric. Start from FABRIC_SETTINGS_UNSET. */
 struct fabric_settings {
     uint32_t degree;   /* ports on each host */
@@ -55,9 +88,11 @@ struct fabric_settings {
     uint32_t mtu;
     enum ecmp ecmp;
     uint64_t buffer_bytes; /* of each switch port; 0 is lossless */
+    struct panel_settings panel;
 };
 
-#define FABRIC_SETTINGS_UNSET ((struct fabric_settings){.latency_ns = LATENCY_UNSET})
+#define FABRIC_SETTINGS_UNSET \
+    ((struct fabric_settings){.latency_ns = LATENCY_UNSET, .panel = PANEL_SETTINGS_UNSET})
 
 /* Where a job's fabric lies on the panel. Zeroed, rank r is host r and owns all its ports. */
 struct job_placement {
@@ -71,7 +106,7 @@ struct fabric {
     char *origin; /* for messages: a spec as typed, or "file:line" */
     uint32_t hosts;
     uint32_t switches;
-    struct fabric_settings settings; /* none is unset */
+    struct fabric_settings settings; /* none is unset, but for the panel */
 
     /* Sorted by sender, so node n sends on circuits[first_out[n]] up to first_out[n + 1]. */
     struct circuit *circuits;

@@ -1,9 +1,11 @@
 #include "fabric/fabric_file.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "base/file.h"
+#include "base/map.h"
 #include "base/yaml_file.h"
 #include "fabric/builder.h"
 #include "fabric/settings.h"
@@ -17,6 +19,7 @@ struct file_keys {
     yaml_node_t *links;
     yaml_node_t *rings;
     yaml_node_t *strides;
+    yaml_node_t *job;
 };
 
 static const struct setting file_key_table[] = {
@@ -26,6 +29,7 @@ static const struct setting file_key_table[] = {
     SETTING("links", NULL, struct file_keys, links),
     SETTING("rings", NULL, struct file_keys, rings),
     SETTING("strides", NULL, struct file_keys, strides),
+    SETTING("job", NULL, struct file_keys, job),
     {0},
 };
 
@@ -38,6 +42,18 @@ static const struct setting link_key_table[] = {
     SETTING("link", parse_text, struct link_keys, ends),
     SETTING("rate", parse_rate, struct link_keys, link.rate_bps),
     SETTING("latency", parse_latency, struct link_keys, link.latency_ns),
+    {0},
+};
+
+struct job_keys {
+    struct job_placement job;
+    yaml_node_t *ranks;
+};
+
+static const struct setting job_key_table[] = {
+    SETTING("id", parse_count, struct job_keys, job.id),
+    SETTING("dilation", parse_factor, struct job_keys, job.dilation),
+    SETTING("ranks", NULL, struct job_keys, ranks),
     {0},
 };
 
@@ -156,6 +172,74 @@ static int read_lists(struct reader *reader, struct error *err)
     return MIN(count, 0);
 }
 
+static int parse_panel_port(const char *text, void *field, struct error *err)
+{
+    struct port_ref *port = field;
+
+    if (port_parse(text, FABRIC_HOSTS_MAX, 0, port, err) < 0 || port->port >= FABRIC_DEGREE_MAX)
+        return error_input(err, "'%s' is not a host's port: write it as h0.1", text);
+    return 0;
+}
+
+/* Reads the panel's ports for one rank. @p taken holds those of the ranks before it. */
+static int read_rank(struct yaml_file *file, const yaml_node_t *list, uint32_t degree,
+                     struct port_ref *ports, struct map *taken, struct error *err)
+{
+    int length = yaml_list_length(file, list, "rank", err);
+
+    if (length < 0)
+        return length;
+    if ((uint32_t)length != degree)
+        return yaml_error(file, list, err, "the rank has %d ports, but the degree is %u", length,
+                          degree);
+    for (int i = 0; i < length; i++) {
+        const yaml_node_t *item = yaml_list_item(file, list, i);
+
+        if (yaml_read_value(file, item, "rank", parse_panel_port, &ports[i], err) < 0)
+            return -EINVAL;
+
+        uint64_t key = (uint64_t)ports[i].node << 32 | ports[i].port;
+
+        if (ports[i].node != ports[0].node)
+            return yaml_error(file, item, err, "a rank's ports must all be on one host");
+        if (map_get(taken, key))
+            return yaml_error(file, item, err, "port %s is given twice",
+                              port_name(FABRIC_HOSTS_MAX, ports[i]).text);
+        if (!map_put(taken, key, &ports[i]))
+            return error_no_memory(err);
+    }
+    return 0;
+}
+
+static int read_job(struct yaml_file *file, const yaml_node_t *node, struct fabric *fabric,
+                    struct error *err)
+{
+    uint32_t degree = fabric->settings.degree;
+    struct job_keys keys = {0};
+    struct map taken = {0};
+    int rc = yaml_read_map(file, node, job_key_table, &keys, err);
+
+    fabric->job = keys.job;
+    if (rc < 0 || !keys.ranks)
+        return rc;
+
+    int ranks = yaml_list_length(file, keys.ranks, "ranks", err);
+
+    if (ranks < 0)
+        return ranks;
+    if ((uint32_t)ranks != fabric->hosts)
+        return yaml_error(file, keys.ranks, err, "%d ranks are listed, but there are %u hosts",
+                          ranks, fabric->hosts);
+    fabric->job.ports = ARRAY_NEW(struct port_ref, (size_t)fabric->hosts * degree);
+    if (!fabric->job.ports)
+        return error_no_memory(err);
+    for (int rank = 0; rank < ranks && rc == 0; rank++)
+        rc = read_rank(file, yaml_list_item(file, keys.ranks, rank), degree,
+                       &fabric->job.ports[(size_t)rank * degree], &taken, err);
+    map_clear(&taken, NULL);
+    return rc;
+}
+
 static int read_fabric(struct reader *reader, struct fabric_settings settings,
                        struct fabric **fabric, struct error *err)
 {
@@ -175,7 +259,14 @@ static int read_fabric(struct reader *reader, struct fabric_settings settings,
         builder_abandon(&reader->builder);
         return rc;
     }
-    return builder_finish(&reader->builder, fabric, err);
+    rc = builder_finish(&reader->builder, fabric, err);
+    if (rc == 0 && keys->job)
+        rc = read_job(file, keys->job, *fabric, err);
+    if (rc < 0) {
+        fabric_free(*fabric);
+        *fabric = NULL;
+    }
+    return rc;
 }
 
 int fabric_file_parse(const char *name, const char *text, size_t length,
@@ -232,6 +323,42 @@ static void print_list(FILE *out, const char *lead, const char *item_prefix, con
     fputs("]\n", out);
 }
 
+static void print_panel(FILE *out, const struct panel_settings *panel)
+{
+    if (panel->kind != PANEL_UNSET)
+        fprintf(out, "panel: %s\n", panel_name(panel->kind));
+    if (panel->switch_ns != LATENCY_UNSET)
+        fprintf(out, "switch-time: %s\n", format_time(panel->switch_ns).text);
+    if (panel->link_up_ns != LATENCY_UNSET)
+        fprintf(out, "link-up-time: %s\n", format_time(panel->link_up_ns).text);
+    if (panel->lookahead != LOOKAHEAD_UNSET)
+        fprintf(out, "lookahead: %s\n", panel->lookahead == LOOKAHEAD_ON ? "true" : "false");
+    if (panel->flip_ns != LATENCY_UNSET)
+        fprintf(out, "flip-time: %s\n", format_time(panel->flip_ns).text);
+    if (panel->shrink != 0)
+        fprintf(out, "panel-shrink: %.17g\n", panel->shrink);
+}
+
+static void print_job(FILE *out, const struct fabric *fabric)
+{
+    const struct job_placement *job = &fabric->job;
+
+    fprintf(out, "job:\n  id: %u\n", job->id);
+    if (job->dilation != 0)
+        fprintf(out, "  dilation: %.17g\n", job->dilation);
+    if (!job->ports)
+        return;
+    fputs("  ranks:\n", out);
+    for (uint32_t rank = 0; rank < fabric->hosts; rank++) {
+        for (uint32_t port = 0; port < fabric->settings.degree; port++)
+            fprintf(
+                out, "%s%s", port ? ", " : "    - [",
+                port_name(FABRIC_HOSTS_MAX, fabric_job_port(fabric, (struct port_ref){rank, port}))
+                    .text);
+        fputs("]\n", out);
+    }
+}
+
 void fabric_file_print(FILE *out, const struct fabric *fabric)
 {
     const struct fabric_settings *settings = &fabric->settings;
@@ -246,6 +373,7 @@ void fabric_file_print(FILE *out, const struct fabric *fabric)
         fprintf(out, "ecmp: %s\n", ecmp_name(settings->ecmp));
     if (settings->buffer_bytes)
         fprintf(out, "buffer: %s\n", format_size(settings->buffer_bytes).text);
+    print_panel(out, &settings->panel);
     if (fabric->stride_count)
         print_list(out, "strides:", "", fabric->strides, fabric->stride_count);
     fputs(fabric->circuit_count ? "links:\n" : "links: []\n", out);
@@ -259,6 +387,8 @@ void fabric_file_print(FILE *out, const struct fabric *fabric)
         fputs("rings:\n", out);
     for (uint32_t i = 0; i < fabric->ring_count; i++)
         print_list(out, "  -", "h", fabric->rings[i].hosts, fabric->rings[i].length);
+    if (fabric->job.id || fabric->job.dilation != 0 || fabric->job.ports)
+        print_job(out, fabric);
 }
 
 char *fabric_file_text(const struct fabric *fabric)

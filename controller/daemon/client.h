@@ -1,0 +1,53 @@
+/* A blocking client of the daemon's control socket. docs/control.md gives methods and fields. */
+#ifndef CONTROLLER_DAEMON_CLIENT_H
+#define CONTROLLER_DAEMON_CLIENT_H
+
+#include <jansson.h>
+#include <sys/types.h>
+
+#include "base/clock.h"
+#include "fabric/panel.h"
+
+#define DAEMON_TIMEOUT_NS (30 * NS_PER_S)
+
+struct daemon_client {
+    int socket;         /* -1 when closed */
+    pid_t pid;          /* the daemon's */
+    int64_t timeout_ns; /* of each call; DAEMON_TIMEOUT_NS unless changed */
+    json_int_t last_id;
+    char *input; /* received and not yet parsed */
+    size_t input_length;
+    size_t input_capacity;
+};
+
+/* -ENOENT if no daemon serves @p dir. daemon_disconnect() is safe after any result. */
+int daemon_connect(struct daemon_client *client, const char *dir, struct error *err);
+void daemon_disconnect(struct daemon_client *client);
+
+/*
+ * Takes over @p params, which may be NULL. The caller frees @p result, or passes NULL.
+ * Errors: -EINVAL for bad parameters, -ESTALE for a stale generation, -EBUSY for circuits in use,
+ * -ETIMEDOUT, and -EPIPE when the daemon has gone.
+ */
+int daemon_call(struct daemon_client *client, const char *method, json_t *params, json_t **result,
+                struct error *err);
+
+/* Waits for the next line from the daemon, such as an event. The caller frees @p message. */
+int daemon_receive(struct daemon_client *client, int64_t deadline, json_t **message,
+                   struct error *err);
+
+/* Starts to patch @p fabric on the standby side, if it has look-ahead, and returns at once. */
+int daemon_prepare(struct daemon_client *client, const struct fabric *fabric, struct error *err);
+
+/*
+ * Makes @p fabric the whole fabric, with its own panel and no other, and waits until all of it
+ * forwards. The dark time is in fabric time, as it ran: divided by the panel's shrink. The dilation
+ * may change while clients are attached, once no circuit holds a frame.
+ */
+int daemon_apply(struct daemon_client *client, const struct fabric *fabric, double dilation,
+                 struct repatch *repatch, struct error *err);
+
+/* Commits what this client has staged, and waits until it forwards. The caller frees @p result. */
+int daemon_commit(struct daemon_client *client, json_t **result, struct error *err);
+
+#endif

@@ -1,0 +1,19 @@
+/* What the daemon and its clients agree on. docs/control.md describes the protocol. */
+#ifndef SWITCHD_PROTOCOL_H
+#define SWITCHD_PROTOCOL_H
+
+#define CONTROL_SOCKET_NAME "control.sock"
+#define CONTROL_REQUEST_MAX ((size_t)4 << 20)
+
+/* JSON-RPC's own codes, and then Weft's. */
+enum rpc_code {
+    RPC_PARSE_ERROR = -32700,
+    RPC_INVALID_REQUEST = -32600,
+    RPC_METHOD_NOT_FOUND = -32601,
+    RPC_INVALID_PARAMS = -32602,
+    RPC_FAILED = -32000,
+    RPC_STALE_GENERATION = -32001,
+    RPC_BUSY = -32002,
+};
+
+#endif
