@@ -62,7 +62,7 @@ struct reduction reduction_for(enum weft_dtype type, enum weft_op op)
 {
     const struct instruction_set *const *set = instruction_sets;
 
-    while (!(*set)->usable())
+    while (set[1] && !set[0]->usable())
         set++;
     return (*set)->reductions[type][op];
 }
