@@ -2,6 +2,7 @@
 #ifndef FABRIC_TRAFFIC_H
 #define FABRIC_TRAFFIC_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -25,7 +26,28 @@ struct traffic {
     size_t group_count;
     struct traffic_pair *pairs;
     size_t pair_count;
+    size_t group_capacity;
+    size_t pair_capacity;
 };
+
+/* These three fail only for lack of memory. What sends nothing between hosts is left out. */
+struct traffic *traffic_create(uint32_t hosts);
+bool traffic_add_pair(struct traffic *traffic, struct traffic_pair pair);
+/* Copies @p hosts, which may come in any order and may repeat. */
+bool traffic_add_group(struct traffic *traffic, const uint32_t *hosts, uint32_t count,
+                       uint64_t bytes);
+
+/* Sorts groups and pairs, and adds up those with the same hosts. */
+void traffic_pool(struct traffic *traffic);
+
+/* What a ring all-reduce sends over all of its hosts. */
+static inline double traffic_group_bytes(const struct traffic_group *group)
+{
+    return 2.0 * (group->host_count - 1) * (double)group->bytes;
+}
+
+double traffic_allreduce_bytes(const struct traffic *traffic);
+double traffic_pair_bytes(const struct traffic *traffic);
 
 void traffic_free(struct traffic *traffic);
 

@@ -1,0 +1,171 @@
+#include "topologies/sheet.h"
+
+#include <csv.h>
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+
+#define NUMBER_LENGTH_MAX 63
+#define DIGITS "0123456789"
+#define DIGITS_IN_GROUP 3
+/* A smaller number with a fraction is more likely gigabytes, or thousands, than bytes. */
+#define SMALLEST_TO_ROUND 1000
+
+struct reader {
+    struct sheet *sheet;
+    size_t cell_count;
+    size_t cell_capacity;
+    size_t text_length;
+    uint32_t line;
+    int failure;
+};
+
+static size_t line_length(const char *text)
+{
+    size_t length = strcspn(text, "\r\n");
+
+    return length + (text[length] != '\0') + (text[length] == '\r' && text[length + 1] == '\n');
+}
+
+/* The one on most lines. A comma yields in a tie, since it may stand inside numbers. */
+static char find_delimiter(const char *text)
+{
+    static const char delimiters[] = {';', '\t', ','};
+    size_t lines[ARRAY_SIZE(delimiters)] = {0};
+    size_t best = 0;
+
+    for (size_t length; (length = line_length(text)) > 0; text += length)
+        for (size_t i = 0; i < ARRAY_SIZE(delimiters); i++)
+            lines[i] += *text != '#' && memchr(text, delimiters[i], length);
+    for (size_t i = 1; i < ARRAY_SIZE(delimiters); i++)
+        if (lines[i] > lines[best])
+            best = i;
+    if (!lines[best])
+        return ' ';
+    return delimiters[best];
+}
+
+static void take_cell(void *cell, size_t length, void *context)
+{
+    struct reader *reader = context;
+    struct sheet *sheet = reader->sheet;
+    struct sheet_row *row = &sheet->rows[sheet->row_count];
+
+    if (reader->failure || (sheet->delimiter == ' ' && length == 0))
+        return;
+    if (row->width == SHEET_LINES_MAX || sheet->row_count == SHEET_LINES_MAX) {
+        reader->failure = -E2BIG;
+    } else if (!ARRAY_RESERVE(sheet->cells, reader->cell_capacity, reader->cell_count + 1)) {
+        reader->failure = -ENOMEM;
+    } else {
+        if (row->width++ == 0) {
+            row->first_cell = reader->cell_count;
+            row->line = reader->line;
+        }
+        sheet->cells[reader->cell_count++] = (uint32_t)reader->text_length;
+        memcpy(sheet->text + reader->text_length, cell, length);
+        reader->text_length += length + 1;
+    }
+}
+
+static void end_row(int terminator, void *context)
+{
+    struct sheet *sheet = ((struct reader *)context)->sheet;
+    uint32_t width = sheet->rows[sheet->row_count].width;
+
+    (void)terminator;
+    sheet->width = MAX(sheet->width, width);
+    sheet->row_count += width > 0;
+}
+
+int sheet_parse(const char *path, const char *text, struct sheet *sheet, struct error *err)
+{
+    struct reader reader = {sheet};
+    struct csv_parser parser;
+
+    sheet->delimiter = find_delimiter(text);
+    sheet->text = ARRAY_NEW(char, strlen(text) + 1);
+    if (!sheet->text || csv_init(&parser, CSV_APPEND_NULL) != 0)
+        return error_no_memory(err);
+    csv_set_delim(&parser, (unsigned char)sheet->delimiter);
+    for (size_t length; !reader.failure && (length = line_length(text)) > 0; text += length) {
+        /* A lone # in the corner heads a column of labels. */
+        bool is_comment = text[0] == '#' && (text[1] == ' ' || text[1] != sheet->delimiter);
+
+        reader.line++;
+        csv_set_blk_size(&parser, length + 1);
+        if (!is_comment && csv_parse(&parser, text, length, take_cell, end_row, &reader) != length)
+            reader.failure = -ENOMEM;
+    }
+    csv_fini(&parser, take_cell, end_row, &reader);
+    csv_free(&parser);
+    if (reader.failure == -E2BIG)
+        return error_input(err, "%s:%u: more rows or columns than the limit of %d hosts", path,
+                           reader.line, FABRIC_HOSTS_MAX);
+    return reader.failure ? error_no_memory(err) : 0;
+}
+
+void sheet_free(struct sheet *sheet)
+{
+    free(sheet->cells);
+    free(sheet->text);
+}
+
+/* True for 1,234,567 with a @p mark of ',', whatever follows the digits. */
+static bool is_grouped(const char *number, char mark)
+{
+    size_t lead = strspn(number, DIGITS);
+
+    if (lead < 1 || lead > DIGITS_IN_GROUP || number[0] == '0' || number[lead] != mark)
+        return false;
+    for (number += lead; *number == mark; number += 1 + DIGITS_IN_GROUP)
+        if (strspn(number + 1, DIGITS) != DIGITS_IN_GROUP)
+            return false;
+    return tolower((unsigned char)*number) != 'e';
+}
+
+/* Copies a number without its thousands separators, and with a decimal point. */
+static int plain_number(const char *cell, char delimiter, char *plain, struct error *err)
+{
+    const char *first_mark = cell + strspn(cell, DIGITS);
+    bool grouped = *first_mark && strchr(",. '", *first_mark) && is_grouped(cell, *first_mark);
+
+    if (grouped && strchr(",.", *first_mark) && !strpbrk(first_mark + 1, ",.")) {
+        /* A lone mark: only a file with commas between its cells says which kind it is. */
+        if (delimiter == ';' || (delimiter != ',' && *first_mark == ','))
+            return error_input(err,
+                               "'%s' could be thousands or a fraction: save it without a "
+                               "thousands separator",
+                               cell);
+        grouped = *first_mark == ',';
+    }
+    for (; *cell; cell++) {
+        if (grouped && *cell == *first_mark)
+            continue;
+        *plain++ = (char)(*cell == ',' ? '.' : *cell);
+    }
+    *plain = '\0';
+    return 0;
+}
+
+int sheet_bytes(const struct sheet *sheet, const char *cell, uint64_t *bytes, struct error *err)
+{
+    char plain[NUMBER_LENGTH_MAX + 1];
+    double number;
+
+    *bytes = 0;
+    if (!*cell || strcmp(cell, "-") == 0)
+        return 0;
+    if (strlen(cell) > NUMBER_LENGTH_MAX)
+        return error_input(err, "'%.20s...' is not a number", cell);
+    if (plain_number(cell, sheet->delimiter, plain, err) < 0)
+        return -EINVAL;
+    if (parse_number(plain, &number, err) < 0 || number < SMALLEST_TO_ROUND ||
+        number > (double)SIZE_LIMIT)
+        return parse_size(plain, bytes, err);
+    *bytes = (uint64_t)llround(number);
+    return 0;
+}

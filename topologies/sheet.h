@@ -1,0 +1,40 @@
+/* The cells of a CSV file, as a spreadsheet saves them. */
+#ifndef TOPOLOGIES_SHEET_H
+#define TOPOLOGIES_SHEET_H
+
+#include "fabric/fabric.h"
+
+/* Of rows, and of columns: the hosts, and room for titles and labels. */
+#define SHEET_LINES_MAX (FABRIC_HOSTS_MAX + 64)
+
+struct sheet_row {
+    size_t first_cell;
+    uint32_t width;
+    uint32_t line;
+};
+
+struct sheet {
+    char delimiter;
+    struct sheet_row rows[SHEET_LINES_MAX + 1]; /* empty lines and # comments are left out */
+    uint32_t row_count;
+    uint32_t width;  /* of the widest row */
+    uint32_t *cells; /* where each starts in the text */
+    char *text;
+};
+
+/* Call sheet_free() whatever the result. */
+int sheet_parse(const char *path, const char *text, struct sheet *sheet, struct error *err);
+void sheet_free(struct sheet *sheet);
+
+/* Blank beyond the end of a row. */
+static inline const char *sheet_cell(const struct sheet *sheet, uint32_t row, uint32_t column)
+{
+    const struct sheet_row *cells = &sheet->rows[row];
+
+    return column < cells->width ? sheet->text + sheet->cells[cells->first_cell + column] : "";
+}
+
+/* Reads a cell as a size in bytes, however a spreadsheet has formatted it. Blank is 0. */
+int sheet_bytes(const struct sheet *sheet, const char *cell, uint64_t *bytes, struct error *err);
+
+#endif

@@ -1,0 +1,25 @@
+/* What the readers of other programs' text files share. */
+#ifndef TOPOLOGIES_TEXT_H
+#define TOPOLOGIES_TEXT_H
+
+#include <string.h>
+
+#include "base/error.h"
+
+/* Steps past the byte-order mark that Windows programs write. */
+static inline const char *text_start(const char *text)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+
+    return strncmp(text, mark, strlen(mark)) == 0 ? text + strlen(mark) : text;
+}
+
+static inline int text_require(const char *path, const char *bytes, size_t length,
+                               struct error *err)
+{
+    if (memchr(bytes, '\0', length))
+        return error_input(err, "%s:1: this is not plain text: save the file as UTF-8", path);
+    return 0;
+}
+
+#endif

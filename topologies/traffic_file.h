@@ -1,0 +1,14 @@
+/* A job's traffic from a file: a CSV matrix, a FlexFlow task graph, or the JSON of `weft plan`. */
+#ifndef TOPOLOGIES_TRAFFIC_FILE_H
+#define TOPOLOGIES_TRAFFIC_FILE_H
+
+#include "base/error.h"
+#include "fabric/traffic.h"
+
+/* The result is pooled (traffic_pool()). The caller frees it. */
+int traffic_read(const char *path, struct traffic **traffic, struct error *err);
+
+/* The same for a fabric of @p hosts. It refuses traffic that is meant for another number. */
+int traffic_read_for(const char *path, uint32_t hosts, struct traffic **traffic, struct error *err);
+
+#endif
