@@ -1,0 +1,33 @@
+/* Times and checks one trial. Every rank calls these together, and gets the same figures. */
+#ifndef COLLECTIVES_PERF_MEASURE_H
+#define COLLECTIVES_PERF_MEASURE_H
+
+#include "collectives/perf/options.h"
+#include "collectives/perf/trial.h"
+
+/* Half of a row. Times are of one operation, and all but cpu_us are in fabric time. */
+struct measurement {
+    const char *algo;
+    double time_us;
+    double cpu_us;
+    double algbw; /* GB/s */
+    double busbw;
+    bool checked;
+    uint64_t wrong;        /* elements, over all ranks */
+    uint64_t failed_ranks; /* that had any */
+    /* Over the iterations, each as long as on its slowest rank. */
+    double min_us;
+    double max_us;
+    double p99_us;
+    double cv_percent;
+};
+
+/* Passes on a library call's result. A failure gets its text, and is never the user's -EINVAL. */
+int library_result(int rc, struct error *err);
+
+int measure_warm_up(const struct perf_options *options, const struct trial *trial,
+                    struct error *err);
+int measure(const struct perf_options *options, const struct trial *trial,
+            struct measurement *result, struct error *err);
+
+#endif
