@@ -1,17 +1,29 @@
 #include "collectives/algorithms/catalog.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/array.h"
 #include "base/map.h"
+#include "collectives/algorithms/bfb.h"
 #include "collectives/algorithms/direct.h"
+#include "collectives/algorithms/price.h"
 #include "collectives/algorithms/ring.h"
 #include "collectives/algorithms/tree.h"
+
+/* `auto` prices a size by this many of its leading bits, so that near sizes share one answer. */
+#define AUTO_SIZE_BITS 3
+/* It passes over a schedule that takes the model more transfers than this. */
+#define AUTO_EFFORT_MAX (1U << 18)
+#define AUTO_BFB_RANKS_MAX 512
+/* A later algorithm, which has more to set up, must take less than this share of the time. */
+#define AUTO_MARGIN 0.99
 
 struct catalog {
     struct group group;
     struct host_costs costs;
     struct map schedules;
+    struct map choices; /* of `auto`; the schedules belong to the map above */
     /* Each of these is made when a schedule first needs it. */
     struct ring_set rings;
     struct tree_pair trees;
@@ -31,11 +43,21 @@ struct catalog *catalog_create(struct routes *routes, const uint32_t *hosts, uin
     return catalog;
 }
 
+static void release_schedule(void *value)
+{
+    struct schedule *schedule = value;
+
+    if (schedule->algo == ALGO_BFB)
+        bfb_schedule_free(schedule);
+    free(schedule);
+}
+
 void catalog_free(struct catalog *catalog)
 {
     if (!catalog)
         return;
-    map_clear(&catalog->schedules, free);
+    map_clear(&catalog->schedules, release_schedule);
+    map_clear(&catalog->choices, NULL);
     rings_free(&catalog->rings);
     tree_pair_free(&catalog->trees);
     group_free(&catalog->group);
@@ -58,6 +80,9 @@ static int add_steps(struct catalog *catalog, struct schedule *schedule, struct 
             rc = tree_pair_lay(&catalog->group, &catalog->trees, err);
         tree_schedule(schedule, &catalog->trees);
         break;
+    case ALGO_BFB:
+        rc = bfb_schedule(schedule, &catalog->group, err);
+        break;
     case ALGO_DIRECT:
         direct_schedule(schedule);
         break;
@@ -67,21 +92,25 @@ static int add_steps(struct catalog *catalog, struct schedule *schedule, struct 
     return rc;
 }
 
-int catalog_get(struct catalog *catalog, const struct schedule_request *request,
-                const struct schedule **schedule, struct error *err)
+/* All that tells one schedule from another. Only some algorithms' pieces follow the size. */
+static struct schedule describe(const struct group *group, const struct schedule_request *request)
 {
-    const struct group *group = &catalog->group;
-    struct schedule wanted = {request->collective, request->algo, group->ranks, group->hosts,
-                              request->root};
+    uint64_t shard_bytes = request->shard_elements * request->element_bytes;
+    struct schedule schedule = {request->collective, request->algo, group->ranks, group->hosts,
+                                collective_has_root(request->collective) ? request->root : 0};
 
-    if (request->collective == COLLECTIVE_ALLTOALL || request->collective == COLLECTIVE_SENDRECV) {
-        wanted.algo = ALGO_DIRECT;
-        wanted.pieces = direct_pieces(group->fabric, group->ranks,
-                                      request->shard_elements * request->element_bytes);
+    if (collective_is_direct(request->collective)) {
+        schedule.algo = ALGO_DIRECT;
+        schedule.pieces = direct_pieces(group->fabric, group->ranks, shard_bytes);
+    } else if (request->algo == ALGO_BFB) {
+        schedule.pieces = bfb_pieces(group, request->collective, shard_bytes);
     }
-    if (wanted.algo == ALGO_AUTO)
-        wanted.algo = ALGO_MULTIRING;
+    return schedule;
+}
 
+static int get_described(struct catalog *catalog, struct schedule wanted,
+                         const struct schedule **schedule, struct error *err)
+{
     uint64_t key =
         (uint64_t)wanted.pieces << 32 | wanted.root << 16 | wanted.algo << 8 | wanted.collective;
 
@@ -89,18 +118,115 @@ int catalog_get(struct catalog *catalog, const struct schedule_request *request,
     if (*schedule)
         return 0;
 
-    int rc = add_steps(catalog, &wanted, err);
+    struct schedule *made = ARRAY_NEW(struct schedule, 1);
 
-    if (rc < 0)
+    if (!made)
+        return error_no_memory(err);
+    *made = wanted;
+
+    int rc = add_steps(catalog, made, err);
+
+    if (rc < 0) {
+        free(made);
         return rc;
-
-    struct schedule *kept = ARRAY_NEW(struct schedule, 1);
-
-    if (!kept || !map_put(&catalog->schedules, key, kept)) {
-        free(kept);
+    }
+    if (!map_put(&catalog->schedules, key, made)) {
+        release_schedule(made);
         return error_no_memory(err);
     }
-    *kept = wanted;
-    *schedule = kept;
+    *schedule = made;
     return 0;
+}
+
+/* The time is infinite for a schedule that is too costly to build or to price. */
+static int price_candidate(struct catalog *catalog, const struct schedule_request *request,
+                           const struct schedule **schedule, double *time_ns, struct error *err)
+{
+    struct schedule wanted = describe(&catalog->group, request);
+
+    *time_ns = INFINITY;
+    if (wanted.algo == ALGO_BFB &&
+        (wanted.ranks > AUTO_BFB_RANKS_MAX || bfb_transfers(&wanted) > AUTO_EFFORT_MAX))
+        return 0;
+
+    int rc = get_described(catalog, wanted, schedule, err);
+
+    if (rc < 0 || (wanted.algo != ALGO_RING && price_effort(*schedule) > AUTO_EFFORT_MAX))
+        return rc;
+
+    struct sized_schedule sized = {*schedule, request->shard_elements, request->element_bytes};
+    struct price price;
+
+    rc = price_run(catalog->group.routes,
+                   &(struct price_request){&sized, 1, .costs = catalog->costs}, &price, err);
+    if (rc < 0)
+        return rc;
+    *time_ns = price.time_ns;
+    price_free(&price);
+    return 0;
+}
+
+static int find_fastest(struct catalog *catalog, struct schedule_request trial,
+                        const struct schedule **best, struct error *err)
+{
+    double least = INFINITY;
+
+    for (trial.algo = ALGO_RING; trial.algo <= ALGO_BFB; trial.algo++) {
+        const struct schedule *candidate = NULL;
+        double time_ns;
+        int rc = price_candidate(catalog, &trial, &candidate, &time_ns, err);
+
+        if (rc < 0)
+            return rc;
+        if (time_ns < least * AUTO_MARGIN) {
+            least = time_ns;
+            *best = candidate;
+        }
+    }
+    return 0;
+}
+
+static int choose_algo(struct catalog *catalog, struct schedule_request *request, struct error *err)
+{
+    struct schedule_request trial = *request;
+    uint32_t shift = 0;
+
+    while (request->shard_elements >> shift >> AUTO_SIZE_BITS)
+        shift++;
+
+    uint64_t leading = request->shard_elements >> shift;
+    uint64_t key = (uint64_t)describe(&catalog->group, request).root << 48 |
+                   (uint64_t)request->element_bytes << 24 | shift << 16 | leading << 8 |
+                   request->collective;
+    const struct schedule *best = map_get(&catalog->choices, key);
+
+    if (!best) {
+        trial.shard_elements = leading << shift;
+
+        int rc = find_fastest(catalog, trial, &best, err);
+
+        if (rc < 0)
+            return rc;
+        if (!best || !map_put(&catalog->choices, key, (void *)best))
+            return error_no_memory(err);
+    }
+    request->algo = best->algo;
+    return 0;
+}
+
+int catalog_get(struct catalog *catalog, const struct schedule_request *request,
+                const struct schedule **schedule, struct error *err)
+{
+    struct schedule_request chosen = *request;
+
+    if (collective_has_root(request->collective) && request->root >= catalog->group.ranks)
+        return error_input(err, "there is no rank %u to be the root: the ranks are 0 to %u",
+                           request->root, catalog->group.ranks - 1);
+    if (request->algo == ALGO_AUTO && !collective_is_direct(request->collective)) {
+        int rc = choose_algo(catalog, &chosen, err);
+
+        if (rc < 0)
+            return rc;
+    }
+    return get_described(catalog, describe(&catalog->group, &chosen), schedule, err);
 }

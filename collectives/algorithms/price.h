@@ -34,4 +34,7 @@ int price_run(struct routes *routes, const struct price_request *request, struct
               struct error *err);
 void price_free(struct price *price);
 
+/* The number of transfers that the model runs for a schedule, which its own time follows. */
+uint64_t price_effort(const struct schedule *schedule);
+
 #endif

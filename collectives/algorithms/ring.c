@@ -90,8 +90,7 @@ static struct step chain_step(const struct schedule *schedule, uint32_t rank, ui
 
 void ring_schedule(struct schedule *schedule, const struct ring_set *rings)
 {
-    bool is_chain =
-        schedule->collective == COLLECTIVE_BROADCAST || schedule->collective == COLLECTIVE_REDUCE;
+    bool is_chain = collective_has_root(schedule->collective);
 
     schedule->plan = rings;
     schedule->pieces = ring_schedule_rings(schedule);

@@ -91,6 +91,30 @@ struct schedule {
 
 uint32_t collective_shards(enum collective collective, uint32_t ranks);
 
+static inline bool collective_has_root(enum collective collective)
+{
+    return collective == COLLECTIVE_BROADCAST || collective == COLLECTIVE_REDUCE;
+}
+
+/* Whether it combines the ranks' data, and whether it gives data to many ranks. */
+static inline bool collective_reduces(enum collective collective)
+{
+    return collective == COLLECTIVE_ALLREDUCE || collective == COLLECTIVE_REDUCESCATTER ||
+           collective == COLLECTIVE_REDUCE;
+}
+
+static inline bool collective_copies(enum collective collective)
+{
+    return collective == COLLECTIVE_ALLREDUCE || collective == COLLECTIVE_ALLGATHER ||
+           collective == COLLECTIVE_BROADCAST;
+}
+
+/* Whether each shard goes straight from one rank to another. */
+static inline bool collective_is_direct(enum collective collective)
+{
+    return collective == COLLECTIVE_ALLTOALL || collective == COLLECTIVE_SENDRECV;
+}
+
 /* The elements of a shard that one piece covers. The first pieces take what does not divide. */
 struct piece_range {
     uint64_t first;

@@ -1,0 +1,262 @@
+/*
+ * Bytes must pass through each host's own ports, through the ports of a whole group, and over the
+ * fabric's circuits in total. And however few there are, they must travel between the ranks.
+ */
+#include "collectives/algorithms/bound.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "fabric/group.h"
+#include "fabric/real_timers.h"
+
+/* Latency is measured from this many hosts. Leaving out the rest can only lower the bound. */
+#define LATENCY_SEARCHES_MAX 128
+
+/* In bytes, or in bytes per nanosecond. */
+struct both_ways {
+    double out;
+    double in;
+};
+
+struct bound {
+    struct routes *routes;
+    const struct fabric *fabric;
+    struct both_ways *capacity; /* of each node */
+    struct both_ways *demand;
+    double sent_bytes;     /* by all the hosts that have a demand */
+    double crossing_bytes; /* each circuit on their way counts */
+    double sending_ns;
+    double reach_ns;
+
+    double *latency_ns; /* to each node, from the host of the last search */
+    uint32_t searched;
+    uint32_t searches;
+    struct timers nearest;
+};
+
+static bool bound_start(struct bound *bound, struct routes *routes)
+{
+    const struct fabric *fabric = routes_fabric(routes);
+    uint32_t nodes = fabric_nodes(fabric);
+
+    *bound = (struct bound){
+        .routes = routes,
+        .fabric = fabric,
+        .capacity = ARRAY_NEW(struct both_ways, nodes),
+        .demand = ARRAY_NEW(struct both_ways, nodes),
+        .latency_ns = ARRAY_NEW(double, nodes),
+        .searched = UINT32_MAX,
+    };
+    if (!bound->capacity || !bound->demand || !bound->latency_ns ||
+        !timers_init(&bound->nearest, nodes))
+        return false;
+    for (uint32_t i = 0; i < fabric->circuit_count; i++) {
+        const struct circuit *circuit = &fabric->circuits[i];
+        double bytes_per_ns = (double)circuit->rate_bps / (8.0 * NS_PER_S);
+
+        bound->capacity[circuit->from.node].out += bytes_per_ns;
+        bound->capacity[circuit->to.node].in += bytes_per_ns;
+    }
+    return true;
+}
+
+static void bound_free(struct bound *bound)
+{
+    free(bound->capacity);
+    free(bound->demand);
+    free(bound->latency_ns);
+    timers_free(&bound->nearest);
+}
+
+static void require_sending(struct bound *bound, double bytes, double capacity)
+{
+    if (bytes > 0)
+        bound->sending_ns = fmax(bound->sending_ns, bytes / capacity);
+}
+
+/* Dijkstra's search. */
+static void search_latencies(struct bound *bound, uint32_t host)
+{
+    const struct fabric *fabric = bound->fabric;
+    uint32_t node;
+    double reached;
+
+    bound->searched = host;
+    bound->searches++;
+    for (node = 0; node < fabric_nodes(fabric); node++)
+        bound->latency_ns[node] = node == host ? 0 : INFINITY;
+    real_timers_set(&bound->nearest, host, 0);
+    while (real_timers_first(&bound->nearest, &node, &reached)) {
+        timers_set(&bound->nearest, node, TIME_NEVER);
+        for (uint32_t i = fabric->first_out[node]; i < fabric->first_out[node + 1]; i++) {
+            uint32_t next = fabric->circuits[i].to.node;
+            double latency_ns = reached + (double)fabric->circuits[i].latency_ns;
+
+            if (latency_ns < bound->latency_ns[next]) {
+                bound->latency_ns[next] = latency_ns;
+                real_timers_set(&bound->nearest, next, latency_ns);
+            }
+        }
+    }
+}
+
+static void require_reach(struct bound *bound, uint32_t from, uint32_t to)
+{
+    if (bound->searched != from && bound->searches < LATENCY_SEARCHES_MAX)
+        search_latencies(bound, from);
+    if (bound->searched == from)
+        bound->reach_ns = fmax(bound->reach_ns, bound->latency_ns[to]);
+}
+
+static void add_pair(struct bound *bound, uint32_t from, uint32_t to, double bytes)
+{
+    if (from == to)
+        return;
+    bound->demand[from].out += bytes;
+    bound->demand[to].in += bytes;
+    bound->sent_bytes += bytes;
+    bound->crossing_bytes += bytes * routes_hops(bound->routes, from, to);
+    require_reach(bound, from, to);
+}
+
+/* The hosts send each other @p bytes in all. */
+static void add_total(struct bound *bound, const uint32_t *hosts, uint32_t count, double bytes)
+{
+    struct both_ways capacity = {0};
+
+    for (uint32_t i = 0; i < count; i++) {
+        capacity.out += bound->capacity[hosts[i]].out;
+        capacity.in += bound->capacity[hosts[i]].in;
+    }
+    require_sending(bound, bytes, fmin(capacity.out, capacity.in));
+    bound->sent_bytes += bytes;
+    bound->crossing_bytes += bytes;
+}
+
+/* Every host moves at least @p each, and hears from every other. */
+static void add_exchange(struct bound *bound, const uint32_t *hosts, uint32_t count,
+                         struct both_ways each, double total)
+{
+    for (uint32_t from = 0; from < count; from++) {
+        bound->demand[hosts[from]].out += each.out;
+        bound->demand[hosts[from]].in += each.in;
+        for (uint32_t to = 0; to < count && from < LATENCY_SEARCHES_MAX; to++)
+            require_reach(bound, hosts[from], hosts[to]);
+    }
+    add_total(bound, hosts, count, total);
+}
+
+/* Each element takes n-1 sends before any rank has its sum, and n-1 after. */
+static void add_allreduce(struct bound *bound, const uint32_t *hosts, uint32_t count, double bytes)
+{
+    add_exchange(bound, hosts, count, (struct both_ways){bytes, bytes}, 2 * (count - 1) * bytes);
+}
+
+static void add_rooted(struct bound *bound, const struct group *group, uint32_t root, bool outwards,
+                       double bytes)
+{
+    for (uint32_t rank = 0; rank < group->ranks; rank++) {
+        uint32_t host = group->hosts[rank];
+
+        if ((rank == root) == outwards)
+            bound->demand[host].out += bytes;
+        else
+            bound->demand[host].in += bytes;
+        require_reach(bound, outwards ? group->hosts[root] : host,
+                      outwards ? host : group->hosts[root]);
+    }
+    add_total(bound, group->hosts, group->ranks, (group->ranks - 1) * bytes);
+}
+
+static void add_collective(struct bound *bound, const struct group *group,
+                           const struct schedule_request *request)
+{
+    const uint32_t *hosts = group->hosts;
+    uint32_t ranks = group->ranks;
+    double shard = (double)request->shard_elements * request->element_bytes;
+    double others = (ranks - 1) * shard;
+
+    switch (request->collective) {
+    case COLLECTIVE_ALLREDUCE:
+        add_allreduce(bound, hosts, ranks, shard);
+        break;
+    case COLLECTIVE_REDUCESCATTER:
+        add_exchange(bound, hosts, ranks, (struct both_ways){others, shard}, ranks * others);
+        break;
+    case COLLECTIVE_ALLGATHER:
+        add_exchange(bound, hosts, ranks, (struct both_ways){shard, others}, ranks * others);
+        break;
+    case COLLECTIVE_BROADCAST:
+    case COLLECTIVE_REDUCE:
+        add_rooted(bound, group, request->root, request->collective == COLLECTIVE_BROADCAST, shard);
+        break;
+    case COLLECTIVE_ALLTOALL:
+        for (uint32_t from = 0; from < ranks; from++)
+            for (uint32_t to = 0; to < ranks; to++)
+                add_pair(bound, hosts[from], hosts[to], shard);
+        break;
+    default:
+        for (uint32_t from = 0; from < ranks; from++)
+            add_pair(bound, hosts[from], hosts[(from + 1) % ranks], shard);
+    }
+}
+
+static double bound_result(struct bound *bound)
+{
+    struct both_ways busy = {0};
+    double all_circuits = 0;
+
+    for (uint32_t node = 0; node < fabric_nodes(bound->fabric); node++) {
+        struct both_ways demand = bound->demand[node];
+        struct both_ways capacity = bound->capacity[node];
+
+        require_sending(bound, demand.out, capacity.out);
+        require_sending(bound, demand.in, capacity.in);
+        if (demand.out + demand.in > 0)
+            busy = (struct both_ways){busy.out + capacity.out, busy.in + capacity.in};
+        all_circuits += capacity.out;
+    }
+    require_sending(bound, bound->sent_bytes, fmin(busy.out, busy.in));
+    require_sending(bound, bound->crossing_bytes, all_circuits);
+    return fmax(bound->sending_ns, bound->reach_ns);
+}
+
+int bound_collective(struct routes *routes, const uint32_t *hosts, uint32_t host_count,
+                     const struct schedule_request *request, double *bound_ns, struct error *err)
+{
+    struct bound bound;
+    struct group group = {0};
+    bool ready = bound_start(&bound, routes) && group_init(&group, routes, hosts, host_count);
+
+    if (ready && group.ranks > 1)
+        add_collective(&bound, &group, request);
+    *bound_ns = ready ? bound_result(&bound) : 0;
+    group_free(&group);
+    bound_free(&bound);
+    return ready ? 0 : error_no_memory(err);
+}
+
+int bound_traffic(struct routes *routes, const struct traffic *traffic, double *bound_ns,
+                  struct error *err)
+{
+    struct bound bound;
+    bool ready = bound_start(&bound, routes);
+
+    for (size_t i = 0; ready && i < traffic->group_count; i++) {
+        const struct traffic_group *group = &traffic->groups[i];
+
+        if (group->bytes)
+            add_allreduce(&bound, group->hosts, group->host_count, (double)group->bytes);
+    }
+    for (size_t i = 0; ready && i < traffic->pair_count; i++) {
+        const struct traffic_pair *pair = &traffic->pairs[i];
+
+        if (pair->bytes)
+            add_pair(&bound, pair->from, pair->to, (double)pair->bytes);
+    }
+    *bound_ns = ready ? bound_result(&bound) : 0;
+    bound_free(&bound);
+    return ready ? 0 : error_no_memory(err);
+}

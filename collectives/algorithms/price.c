@@ -1,0 +1,224 @@
+#include "collectives/algorithms/price.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "collectives/algorithms/ring.h"
+#include "collectives/algorithms/transfers.h"
+#include "fabric/flow_traffic.h"
+
+/* Longer ring schedules are priced by their laps, not step by step. */
+#define RING_TRANSFERS_MAX 16384
+
+/* What a rank's next send of a chunk must wait for. */
+struct chunk_source {
+    uint32_t owner; /* the rank that this is about, plus one */
+    uint32_t task;
+    bool gathers; /* the task only joins arrivals, and no send has used it yet */
+};
+
+struct pricing {
+    struct flows *flows;
+    uint32_t mtu;
+    const struct sized_schedule *sized;
+};
+
+/* No frames if steps on the chunk are skipped. */
+static struct flow_load chunk_load(const struct pricing *pricing, uint32_t chunk)
+{
+    const struct sized_schedule *sized = pricing->sized;
+    uint32_t piece = chunk % sized->schedule->pieces;
+    uint64_t elements = piece_range(sized->shard_elements, sized->schedule->pieces, piece).count;
+
+    if (!elements && piece > 0)
+        return (struct flow_load){0};
+    return flow_message(elements * sized->element_bytes, pricing->mtu);
+}
+
+static int add_laps(const struct pricing *pricing, struct error *err)
+{
+    const struct schedule *schedule = pricing->sized->schedule;
+    uint32_t count = ring_schedule_rings(schedule) * schedule->ranks;
+    struct flow_load *chunks = ARRAY_NEW(struct flow_load, count);
+    struct ring_laps laps = {
+        .rings = schedule->plan,
+        .ring_count = ring_schedule_rings(schedule),
+        .hosts = schedule->hosts,
+        .chunks = chunks,
+        .reduces = collective_reduces(schedule->collective),
+        .copies = collective_copies(schedule->collective),
+    };
+
+    if (!chunks)
+        return error_no_memory(err);
+    for (uint32_t chunk = 0; chunk < count; chunk++)
+        chunks[chunk] = chunk_load(pricing, chunk);
+    flows_add_laps(pricing->flows, &laps, NO_TASK, NO_TASK);
+    free(chunks);
+    return 0;
+}
+
+static void note_arrival(struct flows *flows, struct chunk_source *source, uint32_t task)
+{
+    if (source->task == NO_TASK) {
+        source->task = task;
+        return;
+    }
+    if (!source->gathers) {
+        uint32_t join = flows_delay(flows, 0);
+
+        flows_wait(flows, join, FLOW_FED_BY, source->task);
+        source->task = join;
+        source->gathers = true;
+    }
+    flows_wait(flows, source->task, FLOW_FED_BY, task);
+}
+
+/* Each send is fed by the arrivals of its chunk that come before it. */
+static void add_feeds(struct flows *flows, const struct transfer_list *list, uint32_t first_task,
+                      uint32_t rank, struct chunk_source *sources)
+{
+    for (size_t at = list->first_step[rank]; at < list->first_step[rank + 1]; at++) {
+        if (list->of_step[at] == NO_TRANSFER)
+            continue;
+
+        const struct transfer *transfer = &list->transfers[list->of_step[at]];
+        struct chunk_source *source = &sources[transfer->chunk];
+        uint32_t task = first_task + list->of_step[at];
+
+        if (source->owner != rank + 1)
+            *source = (struct chunk_source){rank + 1, NO_TASK, false};
+        if (transfer->send.rank == rank) {
+            flows_wait(flows, task, FLOW_FED_BY, source->task);
+            source->gathers = false;
+        } else {
+            note_arrival(flows, source, task);
+        }
+    }
+}
+
+/* Tasks are numbered in order. Returns the first, or NO_TASK if there is none or one failed. */
+static uint32_t add_streams(const struct pricing *pricing, const struct transfer_list *list)
+{
+    const uint32_t *hosts = pricing->sized->schedule->hosts;
+    uint32_t last = NO_TASK;
+
+    for (uint32_t number = 0; number < list->count; number++) {
+        const struct transfer *transfer = &list->transfers[number];
+        struct route_key key = {hosts[transfer->send.rank], hosts[transfer->arrival.rank],
+                                transfer->lane};
+
+        last = flows_transfer(pricing->flows, key, chunk_load(pricing, transfer->chunk),
+                              transfer->reduces);
+    }
+    if (last == NO_TASK)
+        return NO_TASK;
+
+    uint32_t first = last + 1 - list->count;
+
+    for (uint32_t number = 0; number < list->count; number++)
+        if (list->transfers[number].next != NO_TRANSFER)
+            flows_wait(pricing->flows, first + list->transfers[number].next, FLOW_BEHIND,
+                       first + number);
+    return first;
+}
+
+static int add_steps(const struct pricing *pricing, struct error *err)
+{
+    const struct schedule *schedule = pricing->sized->schedule;
+    uint32_t pieces = (uint32_t)CLAMP(pricing->sized->shard_elements, 1, schedule->pieces);
+    struct transfer_list list;
+    struct step_ref fault;
+    int rc = transfers_list(schedule, pieces, &list, &fault, err);
+
+    if (rc < 0)
+        return rc;
+
+    uint32_t first_task = add_streams(pricing, &list);
+
+    if (first_task != NO_TASK && !collective_is_direct(schedule->collective)) {
+        size_t shards = collective_shards(schedule->collective, schedule->ranks);
+        struct chunk_source *sources = ARRAY_NEW(struct chunk_source, shards * schedule->pieces);
+
+        for (uint32_t rank = 0; sources && rank < schedule->ranks; rank++)
+            add_feeds(pricing->flows, &list, first_task, rank, sources);
+        rc = sources ? 0 : error_no_memory(err);
+        free(sources);
+    }
+    transfers_free(&list);
+    return rc;
+}
+
+static bool is_priced_by_laps(const struct schedule *schedule)
+{
+    return (schedule->algo == ALGO_RING || schedule->algo == ALGO_MULTIRING) &&
+           !collective_has_root(schedule->collective) &&
+           transfers_count(schedule) > RING_TRANSFERS_MAX;
+}
+
+uint64_t price_effort(const struct schedule *schedule)
+{
+    return is_priced_by_laps(schedule)
+               ? UINT64_C(2) * ring_schedule_rings(schedule) * schedule->ranks
+               : transfers_count(schedule);
+}
+
+/* Frames that switches spread over several circuits come to fractions. */
+static int count_frames(const struct flows *flows, uint32_t circuits, struct price *price,
+                        struct error *err)
+{
+    double *frames = ARRAY_NEW(double, 2 * (size_t)circuits);
+    double total = 0;
+
+    price->circuit_frames = ARRAY_NEW(uint64_t, circuits);
+    price->circuit_bytes = ARRAY_NEW(uint64_t, circuits);
+    if (!frames || !price->circuit_frames || !price->circuit_bytes) {
+        free(frames);
+        price_free(price);
+        return error_no_memory(err);
+    }
+
+    double *bytes = frames + circuits;
+
+    flows_count(flows, frames, bytes);
+    for (uint32_t i = 0; i < circuits; i++) {
+        price->circuit_frames[i] = (uint64_t)round(frames[i]);
+        price->circuit_bytes[i] = (uint64_t)round(bytes[i]);
+        total += frames[i];
+    }
+    price->frames = (uint64_t)round(total);
+    free(frames);
+    return 0;
+}
+
+int price_run(struct routes *routes, const struct price_request *request, struct price *price,
+              struct error *err)
+{
+    const struct fabric *fabric = routes_fabric(routes);
+    struct pricing pricing = {flows_create(routes, &request->costs), fabric->settings.mtu};
+    struct flow_totals totals = {0};
+    int rc = pricing.flows ? 0 : error_no_memory(err);
+
+    for (size_t i = 0; rc == 0 && i < request->schedule_count; i++) {
+        pricing.sized = &request->schedules[i];
+        rc = is_priced_by_laps(pricing.sized->schedule) ? add_laps(&pricing, err)
+                                                        : add_steps(&pricing, err);
+    }
+    for (size_t i = 0; rc == 0 && i < request->pair_count; i++)
+        flows_add_pair(pricing.flows, request->pairs[i], NO_TASK, NO_TASK);
+    if (rc == 0)
+        rc = flows_run(pricing.flows, &totals, err);
+    *price = (struct price){.time_ns = totals.time_ns, .chain_crossings = totals.chain_crossings};
+    if (rc == 0)
+        rc = count_frames(pricing.flows, fabric->circuit_count, price, err);
+    flows_free(pricing.flows);
+    return rc;
+}
+
+void price_free(struct price *price)
+{
+    free(price->circuit_frames);
+    free(price->circuit_bytes);
+    *price = (struct price){0};
+}
