@@ -108,6 +108,8 @@ static int read_version(struct yaml_file *file, uint32_t newest, struct error *e
 
     if (!root)
         return error_input(err, "%s:1: the file is empty", file->name);
+    if (newest == YAML_FOREIGN_FILE)
+        return 0;
     if (root->type != YAML_MAPPING_NODE)
         return yaml_error(file, root, err, "expected keys and values, starting with 'weft: %u'",
                           newest);

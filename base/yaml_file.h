@@ -9,6 +9,8 @@
 #define YAML_DEPTH_LIMIT 32
 #define YAML_ALIAS_LIMIT 10000
 #define YAML_NODE_LIMIT 4000000
+/* As the newest version: another program's file, which has no key `weft`. */
+#define YAML_FOREIGN_FILE 0
 
 struct yaml_file {
     const char *name; /* borrowed */

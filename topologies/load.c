@@ -1,10 +1,11 @@
 #include "topologies/load.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "fabric/fabric_file.h"
+#include "topologies/graph_file.h"
 #include "topologies/specs.h"
 
 enum spec_form {
@@ -136,7 +137,7 @@ static int load_named(char *name, struct spec *spec, struct fabric **fabric, str
             return generate(&kinds[i], rest, spec, fabric, err);
     if (!exists(name) && !strpbrk(name, "./"))
         return reject_name(name, err);
-    return fabric_file_read(name, &spec->options.settings, fabric, err);
+    return graph_file_read(name, &spec->options.settings, fabric, err);
 }
 
 /* Cuts the options off @p name, and returns them. A file's path may hold an @ of its own. */
@@ -154,21 +155,28 @@ static char *split_options(char *name)
     return name;
 }
 
+int fabric_split(const char *text, struct fabric_options *options, char **name, struct error *err)
+{
+    *name = strdup(text);
+    if (!*name)
+        return error_no_memory(err);
+
+    int rc = apply_options(split_options(*name), options, err);
+
+    if (rc < 0)
+        error_prefix(err, "%s", text);
+    return rc;
+}
+
 int fabric_load(const char *text, const struct fabric_options *options, struct fabric **fabric,
                 struct error *err)
 {
     struct spec spec = {.origin = text, .options = *options};
-    char *name = strdup(text);
+    char *name;
+    int rc = fabric_split(text, &spec.options, &name, err);
 
     *fabric = NULL;
-    if (!name)
-        return error_no_memory(err);
-
-    int rc = apply_options(split_options(name), &spec.options, err);
-
-    if (rc < 0)
-        error_prefix(err, "%s", text);
-    else
+    if (rc == 0)
         rc = load_named(name, &spec, fabric, err);
     free(name);
     return rc;

@@ -8,4 +8,10 @@
 int fabric_load(const char *text, const struct fabric_options *options, struct fabric **fabric,
                 struct error *err);
 
+/*
+ * Applies the options at the end of @p text, and gives the rest as @p name. The caller frees it,
+ * after its last use of the options.
+ */
+int fabric_split(const char *text, struct fabric_options *options, char **name, struct error *err);
+
 #endif

@@ -4,14 +4,19 @@
 
 #include "base/random.h"
 #include "fabric/settings.h"
+#include "fabric/traffic.h"
 #include "topologies/strides.h"
 
 struct fabric_options {
     struct fabric_settings settings;
     bool one_way;
     const char *traffic_path;
+    const struct traffic *traffic; /* pooled; a caller may give it in place of the path */
+    bool refine;
     enum finder_rule rule;
     double oversubscribe; /* 0 is 1 */
+    bool equal_cost;
+    const char *prices_path; /* NULL for the default list */
     uint64_t seed;
 };
 

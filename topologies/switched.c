@@ -2,9 +2,13 @@
 #include <math.h>
 
 #include "fabric/builder.h"
+#include "topologies/cost.h"
 #include "topologies/specs.h"
 
 #define FAT_TREE_SMALLEST_HALF_RADIX 2
+/* An equal-cost rate is a whole number of these, up to the highest that a user can type. */
+#define RATE_STEP_BPS UINT64_C(100000000)
+#define RATE_STEPS_MAX UINT64_C(10000000)
 
 /* Switches are numbered by tier: edge, aggregation, core. */
 struct tree_shape {
@@ -67,6 +71,57 @@ int build_switch(const struct spec *spec, struct fabric **fabric, struct error *
     return build_tree(spec, (struct tree_shape){.fan = spec->hosts, .edges = 1}, fabric, err);
 }
 
+static int cost_at_rate(struct spec *spec, struct tree_shape shape, const struct prices *prices,
+                        uint64_t rate_bps, double *cost, struct error *err)
+{
+    struct fabric *fabric;
+
+    spec->options.settings.rate_bps = rate_bps;
+
+    int rc = build_tree(spec, shape, &fabric, err);
+
+    if (rc == 0)
+        *cost = cost_of_fabric(prices, fabric);
+    fabric_free(fabric);
+    return rc;
+}
+
+/* The spec's degree, rate and panel describe the topoopt fabric that sets the budget. */
+static int build_equal_cost(struct spec spec, struct tree_shape shape, struct fabric **fabric,
+                            struct error *err)
+{
+    struct fabric_settings *settings = &spec.options.settings;
+    struct prices prices;
+    uint64_t affordable = 0;
+    uint64_t too_dear = RATE_STEPS_MAX;
+    int rc = prices_read(spec.options.prices_path, &prices, err);
+
+    if (rc < 0)
+        return rc;
+    fabric_settings_complete(settings);
+    if (settings->rate_bps == RATE_UNLIMITED)
+        return error_input(err, "%s: an unlimited rate has no cost to equal", spec.origin);
+
+    uint32_t ports = spec.hosts * (settings->degree ? settings->degree : SPEC_DEFAULT_DEGREE);
+    double budget = ports * cost_of_patched_port(&prices, settings);
+
+    settings->degree = 1;
+    while (too_dear - affordable > 1) {
+        uint64_t steps = (affordable + too_dear) / 2;
+        double cost = 0;
+
+        rc = cost_at_rate(&spec, shape, &prices, steps * RATE_STEP_BPS, &cost, err);
+        if (rc < 0)
+            return rc;
+        *(cost <= budget ? &affordable : &too_dear) = steps;
+    }
+    if (!affordable)
+        return error_input(err, "%s: at any rate this tree costs more than topoopt's $%.0f",
+                           spec.origin, budget);
+    settings->rate_bps = affordable * RATE_STEP_BPS;
+    return build_tree(&spec, shape, fabric, err);
+}
+
 /* The smallest three-tier tree that holds the hosts, less the switches that they do not need. */
 int build_fat_tree(const struct spec *spec, struct fabric **fabric, struct error *err)
 {
@@ -83,5 +138,7 @@ int build_fat_tree(const struct spec *spec, struct fabric **fabric, struct error
     shape.uplinks = shape.edges > 1 ? (uint32_t)ceil(uplinks) : 0;
     shape.uplink_share = uplinks / ceil(uplinks);
     shape.cores = shape.pods > 1 ? shape.uplinks * shape.fan : 0;
+    if (spec->options.equal_cost)
+        return build_equal_cost(*spec, shape, fabric, err);
     return build_tree(spec, shape, fabric, err);
 }

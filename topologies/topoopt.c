@@ -1,19 +1,29 @@
+#include "topologies/refine.h"
 #include "topologies/specs.h"
+#include "topologies/traffic_file.h"
 
 int wire_topoopt(struct spec *spec, struct wiring *wiring, struct error *err)
 {
-    uint32_t strides[FABRIC_DEGREE_MAX];
+    const struct fabric_options *options = &spec->options;
+    struct traffic *from_file = NULL;
+    int rc = spec_require_ring(spec, err);
 
-    if (spec_require_ring(spec, err) < 0)
-        return -EINVAL;
+    if (rc == 0 && !options->traffic && options->traffic_path)
+        rc = traffic_read_for(options->traffic_path, spec->hosts, &from_file, err);
+    if (rc < 0)
+        return rc;
 
-    uint32_t degree = spec->options.settings.degree;
-    uint32_t ports = loop_ports(spec->hosts, wiring->one_way);
+    const struct traffic none = {spec->hosts};
+    struct finder_request request = {from_file ? from_file : options->traffic,
+                                     options->settings.degree, options->rule};
 
-    strides_select(spec->hosts, wiring->one_way, spec->options.rule, degree / ports, strides);
-    for (uint32_t i = 0; i < degree / ports; i++)
-        wiring_add_stride(wiring, strides[i]);
-    if (degree % ports && spec->hosts % 2 == 0)
-        wiring_add_stride(wiring, spec->hosts / 2);
-    return 0;
+    if (!request.traffic)
+        request.traffic = &none;
+    if (request.traffic->hosts > spec->hosts)
+        return error_input(err, "the traffic is for %u hosts", request.traffic->hosts);
+    finder_wire(&request, wiring);
+    if (options->refine)
+        rc = refine_wiring(&request, &options->settings, options->seed, wiring, err);
+    traffic_free(from_file);
+    return rc;
 }

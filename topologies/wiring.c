@@ -28,6 +28,14 @@ void wiring_add_link(struct wiring *wiring, uint32_t a, uint32_t b)
     wiring_add_loop(wiring, (const uint32_t[]){a, b}, 2, false);
 }
 
+void wiring_append(struct wiring *wiring, const struct wiring *other)
+{
+    for (size_t i = 0; i < other->loop_count; i++)
+        wiring_add_loop(wiring, other->loops[i].hosts, other->loops[i].length,
+                        other->loops[i].is_ring);
+    wiring->out_of_memory |= other->out_of_memory;
+}
+
 void wiring_add_stride(struct wiring *wiring, uint32_t stride)
 {
     uint32_t order[FABRIC_HOSTS_MAX];

@@ -33,6 +33,9 @@ static inline uint32_t loop_ports(uint32_t length, bool one_way)
 void wiring_add_loop(struct wiring *wiring, const uint32_t *hosts, uint32_t length, bool is_ring);
 void wiring_add_link(struct wiring *wiring, uint32_t a, uint32_t b);
 
+/* Adds a copy of every loop of @p other. */
+void wiring_append(struct wiring *wiring, const struct wiring *other);
+
 /* Links host i to host i + @p stride, for every i, and notes the stride. */
 void wiring_add_stride(struct wiring *wiring, uint32_t stride);
 uint32_t stride_ports(uint32_t hosts, uint32_t stride, bool one_way);

@@ -1,0 +1,267 @@
+/* weft topo: describes a fabric, or writes it as a file or a picture. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/flags.h"
+#include "controller/cli/commands.h"
+#include "controller/report/drawing.h"
+#include "controller/report/json.h"
+#include "fabric/fabric_file.h"
+#include "topologies/cost.h"
+#include "topologies/load.h"
+#include "topologies/metrics.h"
+#include "topologies/traffic_file.h"
+
+#define LABEL "%-15s"
+
+struct output_flags {
+    bool json;
+    bool yaml;
+    bool dot;
+    const char *svg_path;
+};
+
+static const struct setting output_table[] = {
+    SETTING("json", parse_bool, struct output_flags, json, .help = "print one JSON object"),
+    SETTING("yaml", parse_bool, struct output_flags, yaml, .help = "print a fabric file"),
+    SETTING("dot", parse_bool, struct output_flags, dot, .help = "print a Graphviz file"),
+    SETTING("svg", parse_text, struct output_flags, svg_path, .value = "FILE",
+            .help = "also draw it there"),
+    {0},
+};
+
+static const struct usage usage = {
+    "weft topo",
+    "FABRIC [OPTIONS]",
+    "Describe a fabric, or write it as a file or a picture. FABRIC is a fabric file, a Graphviz\n"
+    "file, an edge list, an ASTRA-sim network file, or a spec: ring:8, circulant:16:1,5,\n"
+    "topoopt:12, torus:4x4, hypercube:16, complete:8, expander:64, switch:8, fattree:16.",
+    "weft topo topoopt:16 --traffic matrix.csv --refine --svg fabric.svg",
+};
+
+/* A figure that the fabric does not have is NAN. */
+struct summary {
+    struct prices prices;
+    double cost_usd;
+    bool connected;
+    struct error split; /* names two hosts, if it is not connected */
+    struct hop_counts hops;
+    bool has_traffic;
+    double tax;
+};
+
+static int measure_routes(const struct fabric *fabric, const struct traffic *traffic,
+                          struct summary *summary, struct error *err)
+{
+    int rc = fabric_require_connected(fabric, &summary->split);
+
+    summary->hops.mean = summary->tax = NAN;
+    summary->connected = rc == 0;
+    if (rc == -EINVAL)
+        return 0;
+
+    struct routes *routes = rc == 0 ? routes_create(fabric) : NULL;
+
+    if (!routes)
+        return error_no_memory(err);
+    summary->hops = metrics_hops(routes);
+    if (traffic)
+        rc = metrics_bandwidth_tax(routes, traffic, &summary->tax, err);
+    routes_free(routes);
+    return rc;
+}
+
+static int summarise(const struct fabric *fabric, const struct fabric_options *options,
+                     struct summary *summary, struct error *err)
+{
+    struct traffic *traffic = NULL;
+    int rc = prices_read(options->prices_path, &summary->prices, err);
+
+    if (rc == 0 && options->traffic_path && !options->traffic)
+        rc = traffic_read_for(options->traffic_path, fabric->hosts, &traffic, err);
+    if (rc < 0)
+        return rc;
+    summary->cost_usd = round(cost_of_fabric(&summary->prices, fabric));
+    summary->has_traffic = options->traffic_path != NULL;
+    rc = measure_routes(fabric, traffic ? traffic : options->traffic, summary, err);
+    traffic_free(traffic);
+    return rc;
+}
+
+static void print_shape(const struct fabric *fabric)
+{
+    uint32_t whole_rings = 0;
+    uint64_t slowest = fabric->circuit_count ? RATE_UNLIMITED : fabric->settings.rate_bps;
+    uint64_t fastest = 0;
+
+    for (uint32_t i = 0; i < fabric->ring_count; i++)
+        whole_rings += fabric->rings[i].length == fabric->hosts;
+    for (uint32_t i = 0; i < fabric->circuit_count; i++) {
+        slowest = MIN(slowest, fabric->circuits[i].rate_bps);
+        fastest = MAX(fastest, fabric->circuits[i].rate_bps);
+    }
+    printf(LABEL "%u\n", "hosts", fabric->hosts);
+    if (fabric->switches)
+        printf(LABEL "%u\n", "switches", fabric->switches);
+    printf(LABEL "%u\n" LABEL "%u at %s", "degree", fabric->settings.degree, "circuits",
+           fabric->circuit_count, format_rate(slowest).text);
+    if (fastest > slowest)
+        printf(" to %s", format_rate(fastest).text);
+    for (uint32_t i = 0; i < fabric->stride_count; i++)
+        printf(i ? "%s%u" : "\n" LABEL "%u", i ? ", " : "strides", fabric->strides[i]);
+    if (fabric->ring_count)
+        printf("\n" LABEL "%u through all hosts", "rings", whole_rings);
+    if (fabric->ring_count > whole_rings)
+        printf(", %u through smaller groups", fabric->ring_count - whole_rings);
+    putchar('\n');
+}
+
+static void print_summary(const struct fabric *fabric, const struct summary *summary)
+{
+    print_shape(fabric);
+    if (summary->connected)
+        printf(LABEL "%u\n" LABEL "%.3f\n", "diameter", summary->hops.diameter, "mean hops",
+               summary->hops.mean);
+    else
+        printf(LABEL "none (%s)\n", "diameter", summary->split.text);
+    if (!isnan(summary->tax))
+        printf(LABEL "%.3f\n", "bandwidth tax", summary->tax);
+    if (isnan(summary->cost_usd))
+        printf(LABEL "none (a rate is unlimited)\n", "cost");
+    else
+        printf(LABEL "$%.0f with %s (modelled; prices: %s)\n", "cost", summary->cost_usd,
+               cost_panel_name(fabric), summary->prices.name);
+}
+
+static json_t *number_or_null(double value)
+{
+    return isnan(value) ? json_null() : json_real(value);
+}
+
+static json_t *number_list(const uint32_t *numbers, uint32_t count)
+{
+    json_t *list = json_array();
+
+    for (uint32_t i = 0; i < count; i++)
+        json_array_append_new(list, json_integer(numbers[i]));
+    return list;
+}
+
+static json_t *summary_json(const struct fabric *fabric, const struct summary *summary)
+{
+    json_t *rings = json_array();
+    json_t *circuits = json_array();
+
+    for (uint32_t i = 0; i < fabric->ring_count; i++)
+        json_array_append_new(rings, number_list(fabric->rings[i].hosts, fabric->rings[i].length));
+    for (uint32_t i = 0; i < fabric->circuit_count; i++)
+        json_array_append_new(circuits, report_circuit(fabric, i));
+    return json_pack("{s:b, s:i, s:i, s:i, s:i, s:o, s:o, s:o*, s:o, s:o, s:s, s:o*, s:o, s:o}",
+                     "measured", false, "hosts", fabric->hosts, "switches", fabric->switches,
+                     "degree", fabric->settings.degree, "mtu", fabric->settings.mtu, "diameter",
+                     summary->connected ? json_integer(summary->hops.diameter) : json_null(),
+                     "mean_hops", number_or_null(summary->hops.mean), "strides",
+                     fabric->stride_count ? number_list(fabric->strides, fabric->stride_count)
+                                          : NULL,
+                     "cost_usd", number_or_null(summary->cost_usd), "prices",
+                     report_text(summary->prices.name), "cost_panel", cost_panel_name(fabric),
+                     "bandwidth_tax", summary->has_traffic ? number_or_null(summary->tax) : NULL,
+                     "rings", rings, "circuits", circuits);
+}
+
+static int print_json(const struct fabric *fabric, const struct summary *summary, uint64_t seed,
+                      struct error *err)
+{
+    json_t *report = report_start(seed);
+
+    if (json_object_update_new(report, summary_json(fabric, summary)) < 0) {
+        json_decref(report);
+        return error_no_memory(err);
+    }
+    return report_print(report, err);
+}
+
+static int describe(const struct fabric *fabric, const struct fabric_options *options,
+                    const struct output_flags *output, struct error *err)
+{
+    struct summary summary;
+    int rc = output->yaml || output->dot ? 0 : summarise(fabric, options, &summary, err);
+
+    if (rc == 0 && output->svg_path)
+        rc = file_write(output->svg_path, drawing_write_svg, fabric, err);
+    if (rc < 0)
+        return rc;
+    if (output->dot)
+        return drawing_write_dot(stdout, fabric, err);
+    if (output->json)
+        return print_json(fabric, &summary, options->seed, err);
+    if (output->yaml)
+        fabric_file_print(stdout, fabric);
+    else
+        print_summary(fabric, &summary);
+    return 0;
+}
+
+static bool is_kind(const char *name, const char *kind)
+{
+    return strncasecmp(name, kind, strlen(kind)) == 0;
+}
+
+/* With one FABRIC, an option that it ignores is a mistake. */
+static int check_options(const char *name, const struct fabric_options *options, struct error *err)
+{
+    if (options->refine && !is_kind(name, "topoopt:"))
+        return error_input(err, "--refine is for topoopt, not for %s", name);
+    if ((options->equal_cost || options->oversubscribe > 1) && !is_kind(name, "fattree:"))
+        return error_input(err, "--equal-cost and --oversubscribe are for fattree, not for %s",
+                           name);
+    return 0;
+}
+
+static int run_topo(const char *text, struct fabric_options options,
+                    const struct output_flags *output, struct error *err)
+{
+    struct fabric *fabric = NULL;
+    struct traffic *traffic = NULL;
+    uint32_t hosts;
+    char *name;
+    int rc = fabric_split(text, &options, &name, err);
+
+    if (rc == 0)
+        rc = check_options(name, &options, err);
+    /* The finder and the tax share one reading, since a pipe cannot be read twice. */
+    if (rc == 0 && options.traffic_path && is_kind(name, "topoopt:") &&
+        parse_hosts(strchr(name, ':') + 1, &hosts, err) == 0)
+        rc = traffic_read_for(options.traffic_path, hosts, &traffic, err);
+    options.traffic = traffic;
+    if (rc == 0)
+        rc = fabric_load(text, &options, &fabric, err);
+    if (rc == 0)
+        rc = describe(fabric, &options, output, err);
+    fabric_free(fabric);
+    traffic_free(traffic);
+    free(name);
+    return rc;
+}
+
+int command_topo(int argc, char **argv, struct error *err)
+{
+    struct fabric_options options = FABRIC_OPTIONS_DEFAULT;
+    struct output_flags output = {0};
+    const struct flag_group groups[] = {
+        {"Output", output_table, &output},
+        {"Fabric options", fabric_option_table, &options},
+        {0},
+    };
+    int first = flags_parse(&usage, groups, argc, argv, err);
+
+    if (first <= 0)
+        return first;
+    if (argc - first != 1)
+        return error_input(err,
+                           "topo takes one FABRIC, such as topoopt:12: see 'weft topo --help'");
+    if (output.json + output.yaml + output.dot > 1)
+        return error_input(err, "give only one of --json, --yaml and --dot");
+    return run_topo(argv[first], options, &output, err);
+}
