@@ -29,7 +29,7 @@ dpdk = dependency('libdpdk', include_type: 'system')
 criterion = dependency('criterion')
 
 src = {}
-foreach d : ['base', 'fabric', 'topologies', 'switchd', 'nic', 'nic/transports', 'collectives', 'collectives/algorithms', 'collectives/kernels', 'collectives/library', 'collectives/perf', 'collectives/mpi', 'collectives/verify',
+foreach d : ['base', 'fabric', 'topologies', 'switchd', 'nic', 'nic/transports', 'collectives', 'collectives/algorithms', 'collectives/kernels', 'collectives/library', 'collectives/runtime', 'collectives/perf', 'collectives/mpi', 'collectives/verify',
              'controller/cli', 'controller/engines', 'controller/rank', 'controller/report', 'controller/daemon', 'controller/workload', 'tests/unit', 'tests/system', 'tests/support']
   src += {d: files(run_command('sh', '-c', 'ls ' + d + '/*.c ' + d + '/*.cpp 2>/dev/null', check: false).stdout().split())}
 endforeach
@@ -46,7 +46,7 @@ if fs.exists('switchd/main.c')
   executable('weft-switchd', src['switchd'], link_with: [topologies, core], dependencies: topologies_deps + [libuv, dpdk, pcap])
 endif
 if fs.exists('nic/transports/dpdk.c')
-  transports = static_library('transports', src['nic/transports'], dependencies: core_deps + [dpdk], pic: true)
+  transports = static_library('transports', src['nic/transports'], src['collectives/runtime'], dependencies: core_deps + [dpdk], pic: true)
 endif
 if fs.exists('controller/rank/main.c')
   executable('weft-rank', src['controller/rank'], link_with: [controller, transports, core], dependencies: controller_deps + [dpdk])

@@ -7,6 +7,7 @@
 
 #define NS_PER_US INT64_C(1000)
 #define NS_PER_MS INT64_C(1000000)
+#undef NS_PER_S /* DPDK has one too, a plain int */
 #define NS_PER_S INT64_C(1000000000)
 #define TIME_NEVER INT64_MAX
 

@@ -1,0 +1,67 @@
+/* A live rank: the one thread that owns its ports, relays, and runs the calls posted to it. */
+#ifndef COLLECTIVES_RUNTIME_RUNTIME_H
+#define COLLECTIVES_RUNTIME_RUNTIME_H
+
+#include "base/thread_usage.h"
+#include "collectives/call.h"
+#include "nic/endpoint.h"
+
+struct runtime_config {
+    const struct fabric *fabric; /* the job's, connected; borrowed until the runtime stops */
+    uint32_t rank;
+    const char *dir; /* the daemon's */
+    double dilation;
+    int64_t timeout_ns;
+};
+
+/* An operation in progress. Fill in the call, but not its `done` and `owner`. */
+struct posted_call {
+    struct call call;
+    struct runtime *runtime;
+    int status; /* POSTED_CALL_RUNNING until it is done */
+    int64_t done_at;
+};
+
+#define POSTED_CALL_RUNNING 1
+
+/* Attaches to the rank's ports, and waits for all other ranks. */
+int runtime_start(const struct runtime_config *config, struct runtime **runtime, struct error *err);
+
+/* Waits for all ranks to stop, unless the job has failed. Frees the runtime whatever it returns. */
+int runtime_stop(struct runtime *runtime, struct error *err);
+
+/* The rest may be called from any thread. */
+
+/*
+ * Sets the schedule of a collective of all ranks. The work is done on the caller's thread, so that
+ * it does not hold up relaying.
+ */
+int runtime_schedule(struct runtime *runtime, struct call *call, enum algo algo, struct error *err);
+
+/* Starts the call. It and its buffers belong to the runtime until it is done. */
+void runtime_post(struct runtime *runtime, struct posted_call *posted);
+
+/* Returns POSTED_CALL_RUNNING at once, or the call's result. */
+int runtime_test(struct posted_call *posted, struct error *err);
+int runtime_wait(struct posted_call *posted, struct error *err);
+
+/*
+ * For a benchmark, which must start all ranks at one instant and know how well each kept up.
+ */
+
+/* Posts calls that all start when the wall clock reaches @p start_at. */
+void runtime_post_at(struct runtime *runtime, struct posted_call *posted, size_t count,
+                     int64_t start_at);
+
+/* Only while no rank has a call running. */
+void runtime_set_dilation(struct runtime *runtime, double dilation);
+
+struct runtime_usage {
+    struct endpoint_counters counters;
+    struct thread_usage thread;
+};
+
+/* What the rank's thread has counted since the last time. */
+struct runtime_usage runtime_take_usage(struct runtime *runtime);
+
+#endif

@@ -1,0 +1,105 @@
+/* Weft's frames. Numbers are in the machine's byte order, as the payload's are. */
+#ifndef NIC_FRAME_H
+#define NIC_FRAME_H
+
+#include <assert.h>
+#include <stdbool.h>
+
+#include "fabric/wire.h"
+
+enum frame_kind {
+    FRAME_DATA,
+    FRAME_PROBE, /* follows a channel's data, and asks what has arrived */
+    FRAME_ACK,
+    /* These go to neighbours only. */
+    FRAME_HEARTBEAT,
+    FRAME_SILENCE, /* some rank has not heard from a neighbour */
+    FRAME_ABORT,
+    FRAME_GOODBYE,
+};
+
+#define FRAME_KIND_MASK 0x0fU
+#define FRAME_WANTS_ACK 0x10U
+#define FRAME_ANSWERS_PROBE 0x20U
+
+/* What the layer above says about a slice. It travels unread. */
+struct frame_tag {
+    uint64_t words[2];
+};
+
+struct frame_header {
+    uint8_t to_address[ETHERNET_ADDRESS_BYTES];
+    uint8_t from_address[ETHERNET_ADDRESS_BYTES];
+    uint8_t ethertype[2];
+    uint8_t lane;
+    uint8_t kind_and_flags;
+    uint16_t source;
+    uint16_t destination;
+    uint16_t context;
+    uint16_t payload_bytes; /* a short frame may be padded on its way */
+    uint32_t job;
+    /* The low bits of counters that both ends keep in full. */
+    uint16_t sequence; /* the slice's place in its channel */
+    uint16_t stamp;    /* counts transmissions, resends and probes too; an ack echoes the newest */
+    union {
+        struct frame_tag tag;
+        /* The payload has a bit for each slice after `received` that has arrived. */
+        struct {
+            uint32_t received; /* all slices before this have arrived */
+            uint32_t consumed; /* and all before this have been used, which is the credit */
+        } ack;
+        /* An abort's payload is its text. */
+        struct {
+            uint32_t serial; /* counts the reporter's notices */
+            uint16_t reporter;
+            uint16_t subject;
+            int32_t code;
+        } notice;
+    };
+};
+
+static_assert(sizeof(struct frame_header) == WIRE_HEADER_BYTES, "the model prices this header");
+static_assert(offsetof(struct frame_header, lane) == ETHERNET_HEADER_BYTES, "switches read it");
+
+struct frame {
+    struct frame *next; /* for whoever holds the frame */
+    struct frame_header *header;
+    uint32_t length; /* with the header */
+    bool on_heap;    /* the endpoint's own copy, not a transport's buffer */
+};
+
+static inline enum frame_kind frame_kind(const struct frame *frame)
+{
+    return (enum frame_kind)(frame->header->kind_and_flags & FRAME_KIND_MASK);
+}
+
+static inline void *frame_payload(const struct frame *frame)
+{
+    return frame->header + 1;
+}
+
+struct frame_queue {
+    struct frame *first;
+    struct frame *last;
+};
+
+static inline void frame_queue_push(struct frame_queue *queue, struct frame *frame)
+{
+    frame->next = NULL;
+    if (queue->first)
+        queue->last->next = frame;
+    else
+        queue->first = frame;
+    queue->last = frame;
+}
+
+static inline struct frame *frame_queue_pop(struct frame_queue *queue)
+{
+    struct frame *frame = queue->first;
+
+    if (frame)
+        queue->first = frame->next;
+    return frame;
+}
+
+#endif

@@ -1,0 +1,158 @@
+#include "nic/endpoint_state.h"
+
+#include <string.h>
+
+static void mark_busy(struct endpoint *endpoint, struct port *port)
+{
+    if (port->is_busy)
+        return;
+    port->is_busy = true;
+    port->next_busy = endpoint->busy_ports;
+    endpoint->busy_ports = port;
+}
+
+void port_send_urgent(struct endpoint *endpoint, struct port *port, struct frame *frame)
+{
+    frame_queue_push(&port->urgent, frame);
+    mark_busy(endpoint, port);
+}
+
+void port_queue_flow(struct endpoint *endpoint, struct flow *flow)
+{
+    if (flow->is_queued)
+        return;
+    flow->is_queued = true;
+    STAILQ_INSERT_TAIL(&flow->port->flows, flow, turn);
+    mark_busy(endpoint, flow->port);
+}
+
+static enum channel_offer next_relayed(struct endpoint *endpoint, struct flow *flow,
+                                       struct frame **frame)
+{
+    struct frame *first = flow->relayed.first;
+
+    if (!first)
+        return OFFER_NOTHING;
+    *frame = first->on_heap ? endpoint_copy_frame(endpoint, first) : first;
+    if (!*frame)
+        return OFFER_NO_BUFFER;
+    frame_queue_pop(&flow->relayed);
+    endpoint->relay_backlog--;
+    if (first->on_heap)
+        endpoint_release_kept(endpoint, first);
+    else
+        endpoint->kept--;
+    return OFFER_FRAME;
+}
+
+static void stage(struct port *port, struct frame *frame, int64_t now)
+{
+    link_stamp(&port->link, now, frame->length);
+    port->staged[port->staged_count++] = frame;
+}
+
+/*
+ * Urgent frames go first. Then flows take turns, a frame each, which shares a circuit as the
+ * model's max-min fairness does. Returns false if the transport ran out of buffers.
+ */
+static bool fill(struct endpoint *endpoint, struct port *port)
+{
+    int64_t now = endpoint->now;
+    struct flow *flow;
+
+    while (port->staged_count < TRANSPORT_BURST && port->urgent.first)
+        stage(port, frame_queue_pop(&port->urgent), now);
+    while (port->staged_count < TRANSPORT_BURST && (flow = STAILQ_FIRST(&port->flows)) &&
+           link_has_room(&port->link, now)) {
+        struct frame *frame;
+        enum channel_offer offer = flow->channel ? channel_next_frame(flow->channel, &frame)
+                                                 : next_relayed(endpoint, flow, &frame);
+
+        if (offer == OFFER_NO_BUFFER)
+            return false;
+        if (offer == OFFER_FRAME) {
+            if (port->dry_since) {
+                port->starved_ns += now - port->dry_since;
+                port->dry_since = 0;
+            }
+            stage(port, frame, now);
+            if (!STAILQ_NEXT(flow, turn))
+                continue;
+        }
+        STAILQ_REMOVE_HEAD(&port->flows, turn);
+        if (offer == OFFER_FRAME)
+            STAILQ_INSERT_TAIL(&port->flows, flow, turn);
+        else
+            flow->is_queued = false;
+    }
+    return true;
+}
+
+/* Sends one burst. Returns when the port next has something to do. */
+static int64_t transmit(struct endpoint *endpoint, struct port *port)
+{
+    struct transport *transport = endpoint->transport;
+    int64_t now = endpoint->now;
+
+    port->dry_since = port->is_paced && port->link.free_at < now ? port->link.free_at : 0;
+
+    bool has_buffers = fill(endpoint, port);
+
+    if (port->staged_count) {
+        uint32_t sent =
+            transport->ops->send(transport, port->number, port->staged, port->staged_count);
+
+        port->staged_count -= sent;
+        if (port->staged_count)
+            memmove(port->staged, port->staged + sent, port->staged_count * sizeof(struct frame *));
+    }
+    port->is_paced = false;
+    /* Room in a full ring wakes nobody. */
+    if (port->staged_count || !has_buffers)
+        return now + MAX(transport->retry_ns, port->link.frame_ns);
+    if (port->urgent.first)
+        return now;
+    if (STAILQ_EMPTY(&port->flows))
+        return TIME_NEVER;
+    if (link_has_room(&port->link, now))
+        return now;
+    port->is_paced = true;
+    return link_refill_at(&port->link);
+}
+
+int64_t ports_transmit(struct endpoint *endpoint)
+{
+    struct port *port = endpoint->busy_ports;
+    struct port *still_busy = NULL;
+    int64_t next = TIME_NEVER;
+
+    /* Sending on one port may wake another, which then joins the list. */
+    for (; port; port = endpoint->busy_ports) {
+        endpoint->busy_ports = port->next_busy;
+
+        int64_t when = transmit(endpoint, port);
+
+        port->is_busy = when != TIME_NEVER;
+        if (port->is_busy) {
+            port->next_busy = still_busy;
+            still_busy = port;
+            next = MIN(next, when);
+        }
+    }
+    endpoint->busy_ports = still_busy;
+    return next;
+}
+
+void port_clear(struct endpoint *endpoint, struct port *port)
+{
+    struct frame *frame;
+    struct flow *flow;
+
+    while (port->staged_count)
+        endpoint_release(endpoint, port->staged[--port->staged_count]);
+    while ((frame = frame_queue_pop(&port->urgent)))
+        endpoint_release(endpoint, frame);
+    STAILQ_FOREACH (flow, &port->flows, turn)
+        while ((frame = frame_queue_pop(&flow->relayed)))
+            endpoint_release_kept(endpoint, frame);
+}

@@ -1,0 +1,324 @@
+#include "nic/transports/dpdk.h"
+
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include <rte_ethdev.h>
+#include <rte_mbuf.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "nic/transports/eal.h"
+#include "nic/transports/virtio_port.h"
+
+#define SEND_BUDGET 3072U
+#define POOL_CACHE 256U
+#define FRAME_ROOM (9216 + RTE_PKTMBUF_HEADROOM)
+#define LINK_CHECK_NS (200 * NS_PER_MS)
+/* The daemon may not yet have noticed that a port's last client left. */
+#define ATTACH_TRIES 10
+#define ATTACH_PAUSE_US 50000
+
+struct dpdk {
+    struct transport transport;
+    struct rte_mempool *pool;
+    struct virtio_port ports[RTE_MAX_ETHPORTS];
+    uint32_t port_count;
+    uint8_t port_index[FABRIC_DEGREE_MAX];
+    uint32_t first_to_read;
+
+    struct frame *unread[TRANSPORT_BURST]; /* found by the last look before sleeping */
+    uint32_t unread_count;
+
+    int epoll;
+    int timer;
+    int wake_fd;
+    int64_t timer_at;
+    int64_t link_check_at;
+};
+
+/* Freeing a pool makes DPDK clear all its memory, so the next transport takes this one over. */
+static struct rte_mempool *process_pool;
+
+static struct dpdk *dpdk_of(struct transport *transport)
+{
+    return CONTAINER_OF(transport, struct dpdk, transport);
+}
+
+/* A frame is the private area of its mbuf. */
+static struct rte_mbuf *mbuf_of(struct frame *frame)
+{
+    return (struct rte_mbuf *)(void *)frame - 1;
+}
+
+static struct frame *frame_of(struct rte_mbuf *mbuf)
+{
+    struct frame *frame = rte_mbuf_to_priv(mbuf);
+
+    *frame = (struct frame){.header = rte_pktmbuf_mtod(mbuf, struct frame_header *),
+                            .length = mbuf->data_len};
+    return frame;
+}
+
+static struct frame *dpdk_allocate(struct transport *transport, uint32_t payload_room)
+{
+    struct rte_mbuf *mbuf = rte_pktmbuf_alloc(dpdk_of(transport)->pool);
+
+    (void)payload_room;
+    return mbuf ? frame_of(mbuf) : NULL;
+}
+
+static void dpdk_release(struct transport *transport, struct frame *frame)
+{
+    (void)transport;
+    rte_pktmbuf_free(mbuf_of(frame));
+}
+
+static void dpdk_hold(struct frame *frame)
+{
+    rte_mbuf_refcnt_update(mbuf_of(frame), 1);
+}
+
+static uint32_t dpdk_send(struct transport *transport, uint32_t port_number, struct frame **frames,
+                          uint32_t count)
+{
+    struct dpdk *dpdk = dpdk_of(transport);
+    const struct virtio_port *port = &dpdk->ports[dpdk->port_index[port_number]];
+    struct rte_mbuf *mbufs[TRANSPORT_BURST];
+
+    for (uint32_t i = 0; i < count; i++) {
+        mbufs[i] = mbuf_of(frames[i]);
+        mbufs[i]->pkt_len = mbufs[i]->data_len = (uint16_t)frames[i]->length;
+    }
+    if (port->is_attached)
+        return rte_eth_tx_burst(port->ethdev, 0, mbufs, (uint16_t)count);
+    rte_pktmbuf_free_bulk(mbufs, count);
+    return count;
+}
+
+static uint32_t read_ports(struct dpdk *dpdk, struct frame **frames)
+{
+    struct rte_mbuf *mbufs[TRANSPORT_BURST];
+    uint32_t count = 0;
+
+    /* A different port goes first each time, so that a busy one cannot starve the rest. */
+    dpdk->first_to_read++;
+    for (uint32_t i = 0; i < dpdk->port_count && count < TRANSPORT_BURST; i++) {
+        const struct virtio_port *port = &dpdk->ports[(dpdk->first_to_read + i) % dpdk->port_count];
+
+        if (port->is_attached)
+            count += rte_eth_rx_burst(port->ethdev, 0, mbufs + count,
+                                      (uint16_t)(TRANSPORT_BURST - count));
+    }
+    for (uint32_t i = 0; i < count; i++)
+        frames[i] = frame_of(mbufs[i]);
+    return count;
+}
+
+static uint32_t dpdk_receive(struct transport *transport, struct frame **frames)
+{
+    struct dpdk *dpdk = dpdk_of(transport);
+    uint32_t count = dpdk->unread_count;
+
+    if (!count)
+        return read_ports(dpdk, frames);
+    memcpy(frames, dpdk->unread, count * sizeof(struct frame *));
+    dpdk->unread_count = 0;
+    return count;
+}
+
+/* Edge-triggered, so that no descriptor ever needs to be read. */
+static int watch(const struct dpdk *dpdk, int fd)
+{
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
+
+    return epoll_ctl(dpdk->epoll, EPOLL_CTL_ADD, fd, &event);
+}
+
+static int attach(struct dpdk *dpdk, struct virtio_port *port, struct error *err)
+{
+    int rc = virtio_port_attach(port, dpdk->pool, err);
+
+    if (rc == 0 && watch(dpdk, port->interrupt_fd) != 0) {
+        rc = error_system(err, "cannot wait on %s", port->socket_path);
+        virtio_port_detach(port);
+    }
+    return rc;
+}
+
+static void detach(struct dpdk *dpdk, struct virtio_port *port)
+{
+    /* The daemon has a copy of the descriptor, so closing it would not end the watch. */
+    if (port->is_attached)
+        epoll_ctl(dpdk->epoll, EPOLL_CTL_DEL, port->interrupt_fd, NULL);
+    virtio_port_detach(port);
+}
+
+static void mend_ports(struct dpdk *dpdk)
+{
+    dpdk->transport.is_down = false;
+    for (uint32_t i = 0; i < dpdk->port_count; i++) {
+        struct error ignored;
+
+        if (virtio_port_is_up(&dpdk->ports[i]))
+            continue;
+        detach(dpdk, &dpdk->ports[i]);
+        dpdk->transport.is_down |= attach(dpdk, &dpdk->ports[i], &ignored) < 0;
+    }
+}
+
+static void set_interrupts(const struct dpdk *dpdk, bool on)
+{
+    for (uint32_t i = 0; i < dpdk->port_count; i++) {
+        if (dpdk->ports[i].is_attached && on)
+            rte_eth_dev_rx_intr_enable(dpdk->ports[i].ethdev, 0);
+        else if (dpdk->ports[i].is_attached)
+            rte_eth_dev_rx_intr_disable(dpdk->ports[i].ethdev, 0);
+    }
+}
+
+static void dpdk_wait(struct transport *transport, int64_t until, int wake_fd)
+{
+    struct dpdk *dpdk = dpdk_of(transport);
+    struct epoll_event events[RTE_MAX_ETHPORTS + 2];
+    int64_t now = clock_now();
+
+    if (now >= dpdk->link_check_at) {
+        mend_ports(dpdk);
+        dpdk->link_check_at = now + LINK_CHECK_NS;
+    }
+    if (wake_fd != dpdk->wake_fd && watch(dpdk, wake_fd) == 0)
+        dpdk->wake_fd = wake_fd;
+    until = MIN(until, dpdk->link_check_at);
+    if (until <= now || dpdk->unread_count)
+        return;
+
+    /* A frame that came before the interrupts were on has signalled nothing. */
+    set_interrupts(dpdk, true);
+    dpdk->unread_count = read_ports(dpdk, dpdk->unread);
+    if (!dpdk->unread_count) {
+        /* Setting a timer is dear, so one that will ring early is left alone. */
+        if (dpdk->timer_at <= now || until < dpdk->timer_at) {
+            dpdk->timer_at = until;
+            timerfd_settime(dpdk->timer, TFD_TIMER_ABSTIME,
+                            &(struct itimerspec){.it_value = clock_timespec(until)}, NULL);
+        }
+        epoll_wait(dpdk->epoll, events, ARRAY_SIZE(events), -1);
+    }
+    set_interrupts(dpdk, false);
+}
+
+static void dpdk_close(struct transport *transport)
+{
+    struct dpdk *dpdk = dpdk_of(transport);
+
+    while (dpdk->unread_count)
+        dpdk_release(transport, dpdk->unread[--dpdk->unread_count]);
+    for (uint32_t i = 0; i < dpdk->port_count; i++)
+        detach(dpdk, &dpdk->ports[i]);
+    if (dpdk->epoll >= 0)
+        close(dpdk->epoll);
+    if (dpdk->timer >= 0)
+        close(dpdk->timer);
+    free(dpdk);
+    eal_leave();
+}
+
+static const struct transport_ops dpdk_ops = {
+    dpdk_allocate, dpdk_release, dpdk_hold, dpdk_send, dpdk_receive, dpdk_wait, dpdk_close,
+};
+
+static int list_ports(struct dpdk *dpdk, const struct fabric *fabric, uint32_t rank,
+                      const char *dir, struct error *err)
+{
+    for (struct port_ref port = {rank, 0}; port.port < fabric->settings.degree; port.port++) {
+        if (fabric_circuit_from(fabric, port) == NO_CIRCUIT &&
+            fabric_circuit_to(fabric, port) == NO_CIRCUIT)
+            continue;
+        if (dpdk->port_count == RTE_MAX_ETHPORTS)
+            return error_input(err, "rank %u has more ports than DPDK's limit of %d a process",
+                               rank, RTE_MAX_ETHPORTS);
+
+        int rc = virtio_port_init(&dpdk->ports[dpdk->port_count], dpdk->port_count, dir,
+                                  fabric_job_port(fabric, port), err);
+
+        if (rc < 0)
+            return rc;
+        dpdk->port_index[port.port] = (uint8_t)dpdk->port_count++;
+    }
+    return 0;
+}
+
+static int make_pool(struct dpdk *dpdk, struct error *err)
+{
+    uint32_t size = SEND_BUDGET + TRANSPORT_KEPT_MAX + 2 * POOL_CACHE +
+                    dpdk->port_count * 2 * (VIRTIO_RING_FRAMES + TRANSPORT_BURST);
+
+    if (!process_pool || process_pool->size < size) {
+        rte_mempool_free(process_pool);
+        /* A stack hands out the buffers that are still in cache. */
+        process_pool = rte_pktmbuf_pool_create_by_ops(
+            "weft_frames", size, POOL_CACHE,
+            RTE_ALIGN_CEIL(sizeof(struct frame), RTE_CACHE_LINE_SIZE), FRAME_ROOM, SOCKET_ID_ANY,
+            "stack");
+    }
+    dpdk->pool = process_pool;
+    if (!dpdk->pool)
+        return error_set(
+            err, EIO, "cannot make frame buffers: %s (is DPDK's mempool-stack driver installed?)",
+            rte_strerror(rte_errno));
+    return 0;
+}
+
+static int attach_all(struct dpdk *dpdk, struct error *err)
+{
+    dpdk->epoll = epoll_create1(EPOLL_CLOEXEC);
+    dpdk->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    if (dpdk->epoll < 0 || dpdk->timer < 0 || watch(dpdk, dpdk->timer) != 0)
+        return error_system(err, "cannot set up waiting");
+    for (uint32_t i = 0; i < dpdk->port_count; i++) {
+        int rc = attach(dpdk, &dpdk->ports[i], err);
+
+        for (int tries = 1; rc == -EIO && tries < ATTACH_TRIES; tries++) {
+            usleep(ATTACH_PAUSE_US);
+            rc = attach(dpdk, &dpdk->ports[i], err);
+        }
+        if (rc < 0)
+            return -EIO;
+    }
+    return 0;
+}
+
+int dpdk_transport_open(const struct fabric *fabric, uint32_t rank, const char *dir,
+                        struct transport **transport, struct error *err)
+{
+    struct dpdk *dpdk = ARRAY_NEW(struct dpdk, 1);
+
+    if (!dpdk)
+        return error_no_memory(err);
+    dpdk->transport = (struct transport){
+        .ops = &dpdk_ops,
+        .carries_payload = true,
+        .send_budget = SEND_BUDGET,
+        .unshaped_window = 64,
+        .retry_ns = 50 * NS_PER_US,
+        .response_slack_ns = 20 * NS_PER_MS,
+    };
+    dpdk->epoll = dpdk->timer = dpdk->wake_fd = -1;
+
+    int rc = list_ports(dpdk, fabric, rank, dir, err);
+
+    if (rc == 0)
+        rc = eal_enter(err);
+    if (rc == 0)
+        rc = make_pool(dpdk, err);
+    if (rc == 0)
+        rc = attach_all(dpdk, err);
+    if (rc < 0)
+        dpdk_close(&dpdk->transport);
+    else
+        *transport = &dpdk->transport;
+    return rc;
+}

@@ -1,0 +1,95 @@
+#include "nic/transports/virtio_port.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <rte_dev.h>
+#include <rte_ethdev.h>
+
+static struct quantity device_name(const struct virtio_port *port)
+{
+    struct quantity name;
+
+    snprintf(name.text, sizeof(name.text), "net_virtio_user%u", port->number);
+    return name;
+}
+
+int virtio_port_init(struct virtio_port *port, uint32_t number, const char *dir,
+                     struct port_ref panel_port, struct error *err)
+{
+    *port = (struct virtio_port){.number = number};
+
+    int length = snprintf(port->socket_path, sizeof(port->socket_path), "%s/h%u.%u.sock", dir,
+                          panel_port.node, panel_port.port);
+
+    if ((size_t)length >= sizeof(port->socket_path))
+        return error_input(err, "the path %s is too long for a socket", dir);
+    if (strpbrk(dir, ",=[]"))
+        return error_input(err, "DPDK cannot name a socket in %s: avoid , = [ and ] in the path",
+                           dir);
+    return 0;
+}
+
+static int start(struct virtio_port *port, struct rte_mempool *pool)
+{
+    const struct rte_eth_conf config = {.rxmode.mtu = FABRIC_MTU_MAX, .intr_conf.rxq = 1};
+    const unsigned any_socket = (unsigned)SOCKET_ID_ANY;
+    int rc = rte_eth_dev_get_port_by_name(device_name(port).text, &port->ethdev);
+
+    if (rc == 0)
+        rc = rte_eth_dev_configure(port->ethdev, 1, 1, &config);
+    if (rc == 0)
+        rc = rte_eth_rx_queue_setup(port->ethdev, 0, VIRTIO_RING_FRAMES, any_socket, NULL, pool);
+    if (rc == 0)
+        rc = rte_eth_tx_queue_setup(port->ethdev, 0, VIRTIO_RING_FRAMES, any_socket, NULL);
+    if (rc == 0)
+        rc = rte_eth_dev_start(port->ethdev);
+    if (rc < 0)
+        return rc;
+    port->interrupt_fd = rte_eth_dev_rx_intr_ctl_q_get_fd(port->ethdev, 0);
+    return port->interrupt_fd < 0 ? -EIO : rte_eth_dev_rx_intr_disable(port->ethdev, 0);
+}
+
+int virtio_port_attach(struct virtio_port *port, struct rte_mempool *pool, struct error *err)
+{
+    char arguments[sizeof(port->socket_path) + 96];
+
+    if (access(port->socket_path, R_OK | W_OK) != 0) {
+        error_format_errno(err, "no daemon serves the port %s", port->socket_path);
+        return -ENOENT;
+    }
+    snprintf(arguments, sizeof(arguments), "%s,path=%s,queue_size=%u", device_name(port).text,
+             port->socket_path, VIRTIO_RING_FRAMES);
+    if (rte_dev_probe(arguments) < 0)
+        return error_set(err, EIO,
+                         "cannot attach to %s: another client has the port, the daemon has "
+                         "stopped, or DPDK's virtio driver is not installed",
+                         port->socket_path);
+    port->is_attached = true;
+
+    int rc = start(port, pool);
+
+    if (rc == 0)
+        return 0;
+    virtio_port_detach(port);
+    return error_set(err, EIO, "cannot start the port %s: %s", port->socket_path, strerror(-rc));
+}
+
+void virtio_port_detach(struct virtio_port *port)
+{
+    if (!port->is_attached)
+        return;
+    rte_eth_dev_stop(port->ethdev);
+    rte_eth_dev_close(port->ethdev);
+    rte_eal_hotplug_remove("vdev", device_name(port).text);
+    port->is_attached = false;
+}
+
+bool virtio_port_is_up(const struct virtio_port *port)
+{
+    struct rte_eth_link link;
+
+    return port->is_attached && rte_eth_link_get_nowait(port->ethdev, &link) == 0 &&
+           link.link_status == RTE_ETH_LINK_UP;
+}

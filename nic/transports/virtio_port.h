@@ -1,0 +1,31 @@
+/* One virtio-user device, attached to one of the daemon's sockets. */
+#ifndef NIC_TRANSPORTS_VIRTIO_PORT_H
+#define NIC_TRANSPORTS_VIRTIO_PORT_H
+
+#include <sys/un.h>
+
+#include "fabric/fabric.h"
+
+#define VIRTIO_RING_FRAMES 128U
+
+struct rte_mempool;
+
+struct virtio_port {
+    char socket_path[sizeof(((struct sockaddr_un *)0)->sun_path)];
+    uint32_t number; /* among the process's ports */
+    bool is_attached;
+    uint16_t ethdev;
+    int interrupt_fd; /* signalled, while interrupts are on, when frames arrive */
+};
+
+int virtio_port_init(struct virtio_port *port, uint32_t number, const char *dir,
+                     struct port_ref panel_port, struct error *err);
+
+/* One try. */
+int virtio_port_attach(struct virtio_port *port, struct rte_mempool *pool, struct error *err);
+void virtio_port_detach(struct virtio_port *port);
+
+/* False once the daemon has gone. virtio-user never reconnects by itself. */
+bool virtio_port_is_up(const struct virtio_port *port);
+
+#endif
