@@ -38,7 +38,7 @@ is_present() {
     case $1 in
     program) command -v "$2" ;;
     module) pkg-config --exists "$2" ;;
-    header) cc -E -include "$2" - </dev/null ;;
+    header) c++ -x c++ -E -include "$2" - </dev/null ;;
     esac >/dev/null 2>&1
 }
 
