@@ -73,7 +73,7 @@ static const struct fibre *find_fibre(const struct fibre *sorted, uint32_t count
     return found && found->to == like->to ? found : NULL;
 }
 
-static int64_t stretched(int64_t ns, double stretch)
+int64_t panel_stretch_time(int64_t ns, double stretch)
 {
     return llround(fmin((double)ns * stretch, (double)PANEL_HORIZON_NS));
 }
@@ -90,9 +90,9 @@ static bool change_start(struct change *change, const struct panel *panel,
         .standby = ARRAY_NEW(struct fibre, (size_t)panel->standby_count +
                                                MAX(panel->active_count, next->circuit_count)),
     };
-    change->optics.switch_ns = stretched(change->optics.switch_ns, stretch);
-    change->optics.link_up_ns = stretched(change->optics.link_up_ns, stretch);
-    change->optics.flip_ns = stretched(change->optics.flip_ns, stretch);
+    change->optics.switch_ns = panel_stretch_time(change->optics.switch_ns, stretch);
+    change->optics.link_up_ns = panel_stretch_time(change->optics.link_up_ns, stretch);
+    change->optics.flip_ns = panel_stretch_time(change->optics.flip_ns, stretch);
     /* Another panel has taken the robot's place, and its list of work is void. */
     if (change->optics.kind != PANEL_PATCH_PANEL)
         change->robot_free_at = now;

@@ -49,4 +49,7 @@ int64_t panel_lit_at(const struct panel *panel, uint32_t circuit);
 
 double panel_live_stretch(const struct fabric *fabric, double dilation);
 
+/* One of the optics' times on the driver's clock, capped so that no sum overflows. */
+int64_t panel_stretch_time(int64_t ns, double stretch);
+
 #endif

@@ -166,3 +166,15 @@ void fabric_settings_complete(struct fabric_settings *settings)
 
     fabric_settings_inherit(settings, &defaults);
 }
+
+int fabric_settings_refuse_unused(const struct fabric_settings *settings, struct error *err)
+{
+    const struct panel_settings *panel = &settings->panel;
+
+    if (settings->degree || settings->rate_bps || settings->latency_ns != LATENCY_UNSET ||
+        settings->mtu || settings->ecmp || settings->buffer_bytes || panel->kind ||
+        panel->lookahead || panel->switch_ns != LATENCY_UNSET ||
+        panel->link_up_ns != LATENCY_UNSET || panel->flip_ns != LATENCY_UNSET || panel->shrink != 0)
+        return error_input(err, "fabric options need a FABRIC: the saved one starts as it was");
+    return 0;
+}

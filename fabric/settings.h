@@ -51,6 +51,9 @@ void fabric_settings_inherit(struct fabric_settings *settings,
 /* Fills what is unset with Weft's defaults. The degree has none: it depends on the fabric. */
 void fabric_settings_complete(struct fabric_settings *settings);
 
+/* For a command that was given no FABRIC: it is bad input if anything is set. */
+int fabric_settings_refuse_unused(const struct fabric_settings *settings, struct error *err);
+
 /* Times given for one kind of panel do not carry over to another. */
 void panel_settings_inherit(struct panel_settings *panel, const struct panel_settings *fallback);
 

@@ -2,6 +2,9 @@
 #ifndef SWITCHD_PROTOCOL_H
 #define SWITCHD_PROTOCOL_H
 
+#include <stdbool.h>
+#include <stddef.h>
+
 #define CONTROL_SOCKET_NAME "control.sock"
 #define CONTROL_REQUEST_MAX ((size_t)4 << 20)
 
@@ -15,5 +18,11 @@ enum rpc_code {
     RPC_STALE_GENERATION = -32001,
     RPC_BUSY = -32002,
 };
+
+/* The range of parse_factor(). */
+static inline bool dilation_is_valid(double dilation)
+{
+    return dilation >= 1 && dilation <= 1e9;
+}
 
 #endif

@@ -1,0 +1,187 @@
+/* Writing the frames that a port sends and receives to a pcap file, off the forwarding thread. */
+#include <pcap/pcap.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/array.h"
+#include "switchd/methods.h"
+#include "switchd/tap.h"
+
+#define DRAIN_INTERVAL_MS 2
+
+struct capture {
+    struct session *session;
+    struct port *port;
+    pcap_dumper_t *file;
+    uv_timer_t drain;
+    int64_t epoch_ns; /* the date at which the wall clock read 0 */
+    uint64_t frames;
+    uint64_t frame_limit;
+    int write_errno;
+    struct tap tap;
+};
+
+static void install_tap(struct network *network, void *argument)
+{
+    struct capture *capture = argument;
+
+    (void)network;
+    capture->port->tap = &capture->tap;
+}
+
+static void remove_tap(struct network *network, void *port)
+{
+    (void)network;
+    ((struct port *)port)->tap = NULL;
+}
+
+static bool is_over(const struct capture *capture)
+{
+    return capture->frames == capture->frame_limit || capture->write_errno;
+}
+
+static void write_frames(struct capture *capture)
+{
+    struct tap *tap = &capture->tap;
+
+    for (uint64_t end = tap->written; tap->read < end && !is_over(capture); tap->read++) {
+        const struct tap_slot *slot = &tap->slots[tap->read % TAP_SLOTS];
+        struct timespec date = clock_timespec(capture->epoch_ns + slot->time);
+        /* In a file of nanoseconds, the field for microseconds holds those. */
+        const struct pcap_pkthdr header = {
+            {date.tv_sec, date.tv_nsec}, MIN(slot->length, FRAME_ROOM), slot->length};
+
+        pcap_dump((u_char *)capture->file, &header, slot->bytes);
+        capture->frames++;
+    }
+    if (pcap_dump_flush(capture->file) < 0 || ferror(pcap_dump_file(capture->file)))
+        capture->write_errno = errno ? errno : EIO;
+}
+
+static void on_drain(uv_timer_t *timer)
+{
+    struct capture *capture = timer->data;
+
+    write_frames(capture);
+    if (!is_over(capture))
+        return;
+    uv_timer_stop(timer);
+    rpc_notify(capture->session->client, json_pack("{s:s}", "event", "captured"));
+}
+
+static void on_closed(uv_handle_t *timer)
+{
+    free(timer->data);
+}
+
+/* The capture stays readable until the event loop runs again. */
+static void finish(struct capture *capture)
+{
+    forwarder_call(capture->session->daemon->forwarder, remove_tap, capture->port);
+    if (!is_over(capture))
+        write_frames(capture);
+    pcap_dump_close(capture->file);
+    capture->session->capture = NULL;
+    uv_close((uv_handle_t *)&capture->drain, on_closed);
+}
+
+void capture_abandon(struct capture *capture)
+{
+    if (capture)
+        finish(capture);
+}
+
+/* A pipe is refused, since a reader that stopped would stop the control thread. */
+static int open_file(const char *path, pcap_dumper_t **file, struct error *err)
+{
+    struct stat status;
+
+    if (path[0] != '/')
+        return error_input(err, "the capture's path must be absolute");
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return error_input(err, "%s is not an ordinary file", path);
+
+    pcap_t *format =
+        pcap_open_dead_with_tstamp_precision(DLT_EN10MB, FRAME_ROOM, PCAP_TSTAMP_PRECISION_NANO);
+
+    if (!format)
+        return error_no_memory(err);
+    *file = pcap_dump_open(format, path);
+
+    int rc = *file ? 0 : error_input(err, "cannot write %s", pcap_geterr(format));
+
+    pcap_close(format);
+    return rc;
+}
+
+static int find_port(const struct session *session, const char *text, struct port **port,
+                     struct error *err)
+{
+    struct port_ref name;
+
+    if (session->capture)
+        return error_set(err, EBUSY, "this connection has a capture already");
+    if (methods_parse_port(session->daemon, text, &name, err) < 0)
+        return -EINVAL;
+    if (fabric_is_switch(session->daemon->state.fabric, name.node))
+        return error_input(err, "%s is a switch's port: capture at a host's", text);
+    *port = daemon_port(session->daemon, name);
+    /* The tap changes only while this thread waits for the forwarder, so it may read it. */
+    return (*port)->tap ? error_set(err, EBUSY, "%s is being captured already", text) : 0;
+}
+
+int method_capture(void *context, json_t *params, json_t **result, struct error *err)
+{
+    struct session *session = context;
+    json_int_t count = INT64_MAX;
+    pcap_dumper_t *file;
+    struct port *port;
+    const char *name;
+    const char *path;
+    int rc =
+        rpc_unpack(params, err, "{s:s, s:s, s?I}", "port", &name, "path", &path, "count", &count);
+
+    if (rc == 0 && count < 1)
+        rc = error_input(err, "the count must be at least 1");
+    if (rc == 0)
+        rc = find_port(session, name, &port, err);
+    if (rc == 0)
+        rc = open_file(path, &file, err);
+    if (rc != 0)
+        return rc;
+
+    struct capture *capture = ARRAY_NEW(struct capture, 1);
+
+    if (!capture) {
+        pcap_dump_close(file);
+        return error_no_memory(err);
+    }
+    capture->session = session;
+    capture->port = port;
+    capture->file = file;
+    capture->epoch_ns = clock_read(CLOCK_REALTIME) - clock_now();
+    capture->tap.wanted = capture->frame_limit = (uint64_t)count;
+    capture->drain.data = capture;
+    uv_timer_init(session->daemon->loop, &capture->drain);
+    uv_timer_start(&capture->drain, on_drain, 0, DRAIN_INTERVAL_MS);
+    forwarder_call(session->daemon->forwarder, install_tap, capture);
+    session->capture = capture;
+    *result = json_object();
+    return 0;
+}
+
+int method_end_capture(void *context, json_t *params, json_t **result, struct error *err)
+{
+    struct capture *capture = ((struct session *)context)->capture;
+
+    if (rpc_unpack(params, err, "{}") < 0)
+        return -EINVAL;
+    if (!capture)
+        return error_input(err, "this connection has no capture");
+    finish(capture);
+    if (capture->write_errno)
+        return error_set(err, EIO, "cannot write the capture: %s", strerror(capture->write_errno));
+    *result = json_pack("{s:I, s:I}", "frames", (json_int_t)capture->frames, "missed",
+                        (json_int_t)capture->tap.missed);
+    return 0;
+}

@@ -1,0 +1,56 @@
+/* The daemon as its control thread sees it: the committed fabric, the panel and the ports. */
+#ifndef SWITCHD_DAEMON_H
+#define SWITCHD_DAEMON_H
+
+#include "base/map.h"
+#include "fabric/panel.h"
+#include "switchd/forwarder.h"
+#include "switchd/rpc.h"
+#include "switchd/saved_state.h"
+
+/* What host_limited is judged by. */
+struct evidence {
+    struct link_time link_time;
+    struct network_lateness lateness;
+};
+
+struct daemon {
+    const char *dir;
+    uv_loop_t *loop;
+    struct rpc_server server;
+    struct forwarder *forwarder;
+    bool busy_poll;
+    bool has_failed; /* it is stopping, and `failure` says why */
+    struct error failure;
+
+    struct saved_state state;
+    struct panel panel;
+    struct evidence evidence_at_reset;
+
+    struct port *ports[PORTS_MAX];
+    uint32_t port_count;
+    uint32_t port_limit;
+    struct map ports_by_name;
+    uv_async_t client_changed;
+};
+
+/* Starts to forward on the daemon's state, with every circuit lit, and saves that state. */
+int daemon_start(struct daemon *daemon, struct error *err);
+
+/* Refuses a fabric whose ports, with those that are open already, cannot all be served. */
+int daemon_check_ports(const struct daemon *daemon, const struct fabric *fabric, struct error *err);
+
+/*
+ * Saves @p next and then patches it. On success the daemon owns its fabric, and @p repatch is on
+ * the wall clock.
+ */
+int daemon_change(struct daemon *daemon, const struct saved_state *next, struct repatch *repatch,
+                  struct error *err);
+
+/* NULL if the daemon has no such port. */
+struct port *daemon_port(const struct daemon *daemon, struct port_ref name);
+
+/* Adds the event's name and the generation to @p fields, sends it to subscribers, and frees it. */
+void daemon_announce(struct daemon *daemon, const char *event, json_t *fields);
+
+#endif

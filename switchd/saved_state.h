@@ -1,0 +1,24 @@
+/* What a daemon keeps on disk, so that the next one in its directory carries on. */
+#ifndef SWITCHD_SAVED_STATE_H
+#define SWITCHD_SAVED_STATE_H
+
+#include "switchd/port.h"
+
+#define STATE_FILE_NAME "state.json"
+/* What a daemon that was killed while saving leaves behind. */
+#define STATE_DRAFT_PATTERN STATE_FILE_NAME ".+([0-9]).tmp"
+
+struct saved_state {
+    struct fabric *fabric;
+    double dilation;
+    int64_t generation;            /* each commit adds one */
+    int64_t patched_in[PORTS_MAX]; /* by host: the last generation that touched it */
+};
+
+/* -ENOENT if nothing is saved in @p dir. The caller frees the fabric. */
+int saved_state_read(const char *dir, struct saved_state *state, struct error *err);
+
+/* Replaces the file whole or not at all. When this returns 0 it is on disk. */
+int saved_state_write(const char *dir, const struct saved_state *state, struct error *err);
+
+#endif

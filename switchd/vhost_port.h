@@ -1,0 +1,18 @@
+/* Ports that are vhost-user sockets, for virtio-user and QEMU. */
+#ifndef SWITCHD_VHOST_PORT_H
+#define SWITCHD_VHOST_PORT_H
+
+#include <uv.h>
+
+#include "switchd/forwarder.h"
+
+#define VHOST_SOCKET_PATTERN "h+([0-9]).+([0-9]).sock"
+/* The socket, the connection, two events for each queue, the client's memory and its channel. */
+#define VHOST_PORT_DESCRIPTORS 9U
+
+/* The port for DIR/h<host>.<port>.sock. It signals @p client_changed when a client comes or goes.
+ */
+int vhost_port_create(const char *dir, struct port_ref name, struct forwarder *forwarder,
+                      uv_async_t *client_changed, struct port **port, struct error *err);
+
+#endif
