@@ -1,12 +1,14 @@
 /*
- * Grows a path, always to the rank with the fewest ways on. At a dead end it turns the path's tail
- * round to get a new end (Posa's rotation) or, where one-way circuits forbid that, backs off.
+ * Where every circuit has one back, it grows a path, always to the rank with the fewest ways on,
+ * and at a dead end turns the path's tail round to get a new end (Posa's rotation). One-way
+ * circuits forbid that, so there it wanders among sets of cycles until one has a single cycle.
  */
 #include "fabric/ring_search.h"
 
 #define UNVISITED UINT32_MAX
-#define STEPS_PER_MOVE 16  /* against one step for each rank that a rotation shifts */
-#define BACK_OFF_ONE_IN 64 /* rotations alone can circle among a few ends for ever */
+#define STEPS_PER_MOVE 16   /* against one step for each rank that a rotation shifts */
+#define SWAP_ENDS_ONE_IN 16 /* rotations at one end can circle among a few ranks for ever */
+#define TAKE_BACK_ONE_IN 16
 
 static uint32_t first_circuit(const struct ring_search *search, uint32_t rank)
 {
@@ -116,39 +118,31 @@ static void reverse(struct ring_search *search, uint32_t low, uint32_t high)
     }
 }
 
+/* NO_RANK if the circuit that it draws is of no use. */
+static uint32_t random_target(struct ring_search *search, uint32_t rank)
+{
+    uint32_t first = first_circuit(search, rank);
+    uint32_t drawn =
+        target(search, first + random_below(&search->random, end_circuit(search, rank) - first));
+
+    return drawn == rank ? NO_RANK : drawn;
+}
+
 static void rotate(struct ring_search *search, uint32_t length)
 {
-    uint32_t last = search->order[length - 1];
-    uint32_t first = first_circuit(search, last);
-    uint32_t pivot =
-        target(search, first + random_below(&search->random, end_circuit(search, last) - first));
+    uint32_t pivot = random_target(search, search->order[length - 1]);
 
-    if (pivot != NO_RANK && pivot != last)
+    if (random_below(&search->random, SWAP_ENDS_ONE_IN) == 0)
+        reverse(search, 0, length - 1);
+    else if (pivot != NO_RANK)
         reverse(search, search->places[pivot] + 1, length - 1);
 }
 
-/* Mostly by a little and sometimes by a lot. Returns the new length. */
-static uint32_t back_off(struct ring_search *search, uint32_t length, bool two_way)
-{
-    uint32_t drop = 1;
-
-    if (two_way)
-        reverse(search, 0, length - 1);
-    while (drop < length && random_below(&search->random, 2))
-        drop += 1 + random_below(&search->random, 2 * drop);
-    for (; drop > 0 && length > 1; drop--)
-        search->places[search->order[--length]] = UNVISITED;
-    return length;
-}
-
-bool ring_search_run(struct ring_search *search)
+static bool search_two_way(struct ring_search *search)
 {
     uint32_t ranks = search->group->ranks;
     uint32_t length = 1;
-    bool two_way;
 
-    if (!is_connected(search, &two_way))
-        return false;
     start_at(search, random_below(&search->random, ranks));
     for (; search->steps_left > 0; search->steps_left -= STEPS_PER_MOVE) {
         uint32_t last = search->order[length - 1];
@@ -158,10 +152,73 @@ bool ring_search_run(struct ring_search *search)
             visit(search, next, length++);
         else if (length == ranks && joined(search, last, search->order[0]))
             return true;
-        else if (two_way && random_below(&search->random, MAX(BACK_OFF_ONE_IN, ranks)))
-            rotate(search, length);
         else
-            length = back_off(search, length, two_way);
+            rotate(search, length);
     }
     return false;
+}
+
+/* Gives a rank a successor. The rank that it takes that one from looks for another, and so on. */
+static void find_successor(struct ring_search *search, uint32_t *predecessors, uint32_t rank)
+{
+    uint32_t lost = NO_RANK;
+
+    for (; rank != NO_RANK && search->steps_left > 0; search->steps_left--) {
+        uint32_t next = random_target(search, rank);
+
+        /* Mostly it does not take back what it has just lost, which would get nowhere. */
+        if (next == NO_RANK || (next == lost && random_below(&search->random, TAKE_BACK_ONE_IN)))
+            continue;
+
+        uint32_t displaced = predecessors[next];
+
+        predecessors[next] = rank;
+        rank = displaced;
+        lost = next;
+    }
+}
+
+/* Follows rank 0's cycle backwards, into the order. True if all ranks are on it. */
+static bool is_one_cycle(struct ring_search *search, const uint32_t *predecessors)
+{
+    uint32_t place = search->group->ranks;
+    uint32_t rank = 0;
+
+    do {
+        rank = predecessors[rank];
+        search->order[--place] = rank;
+        search->steps_left--;
+    } while (rank != 0);
+    return place == 0;
+}
+
+static bool search_one_way(struct ring_search *search)
+{
+    uint32_t ranks = search->group->ranks;
+    uint32_t *predecessors = search->places;
+
+    for (uint32_t rank = 0; rank < ranks; rank++)
+        predecessors[rank] = NO_RANK;
+    for (uint32_t rank = 0; rank < ranks; rank++)
+        find_successor(search, predecessors, rank);
+    while (search->steps_left > 0) {
+        if (is_one_cycle(search, predecessors))
+            return true;
+
+        uint32_t cut = random_below(&search->random, ranks);
+        uint32_t rank = predecessors[cut];
+
+        predecessors[cut] = NO_RANK;
+        find_successor(search, predecessors, rank);
+    }
+    return false;
+}
+
+bool ring_search_run(struct ring_search *search)
+{
+    bool two_way;
+
+    if (!is_connected(search, &two_way))
+        return false;
+    return two_way ? search_two_way(search) : search_one_way(search);
 }

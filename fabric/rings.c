@@ -8,7 +8,7 @@
 #include "fabric/lanes.h"
 #include "fabric/ring_search.h"
 
-/* A search takes at most about a millisecond for a dozen ranks, and a second for thousands. */
+/* Counted in steps, not time, so that every rank finds the same rings. */
 #define SEARCH_STEPS_PER_RANK_SQUARED 2048
 #define SEARCH_STEPS_MAX (INT64_C(1) << 27)
 #define SEARCH_ATTEMPTS 64

@@ -38,10 +38,8 @@ uint32_t bfb_pieces(const struct group *group, enum collective collective, uint6
 
 uint64_t bfb_transfers(const struct schedule *schedule)
 {
-    uint64_t chunks =
-        (uint64_t)collective_shards(schedule->collective, schedule->ranks) * schedule->pieces;
-
-    return chunks * (schedule->ranks - 1) * (schedule->collective == COLLECTIVE_ALLREDUCE ? 2 : 1);
+    return schedule_chunks(schedule) * (schedule->ranks - 1) *
+           (schedule->collective == COLLECTIVE_ALLREDUCE ? 2 : 1);
 }
 
 static uint32_t phase_steps(const struct bfb_phase *phase, uint32_t rank)

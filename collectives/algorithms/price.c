@@ -138,8 +138,7 @@ static int add_steps(const struct pricing *pricing, struct error *err)
     uint32_t first_task = add_streams(pricing, &list);
 
     if (first_task != NO_TASK && !collective_is_direct(schedule->collective)) {
-        size_t shards = collective_shards(schedule->collective, schedule->ranks);
-        struct chunk_source *sources = ARRAY_NEW(struct chunk_source, shards * schedule->pieces);
+        struct chunk_source *sources = ARRAY_NEW(struct chunk_source, schedule_chunks(schedule));
 
         for (uint32_t rank = 0; sources && rank < schedule->ranks; rank++)
             add_feeds(pricing->flows, &list, first_task, rank, sources);

@@ -91,6 +91,11 @@ struct schedule {
 
 uint32_t collective_shards(enum collective collective, uint32_t ranks);
 
+static inline uint64_t schedule_chunks(const struct schedule *schedule)
+{
+    return (uint64_t)collective_shards(schedule->collective, schedule->ranks) * schedule->pieces;
+}
+
 static inline bool collective_has_root(enum collective collective)
 {
     return collective == COLLECTIVE_BROADCAST || collective == COLLECTIVE_REDUCE;
