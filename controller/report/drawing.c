@@ -9,12 +9,20 @@
 #include "fabric/settings.h"
 
 #define SVG_CIRCUITS_MAX 65536
-/* In points. A node is 36 wide, which holds the longest name. */
+/* Lengths are in points. A node is wide enough for the longest name. */
+#define NODE_RADIUS 18.0
+#define ARROW_LENGTH 10.0
 #define NODE_SPACING 58.0
 #define SMALLEST_RADIUS 150.0
 #define SMALLEST_TIER_GAP 90.0
 #define TIER_GAP_PER_WIDTH 0.1
+/* On a larger circle a short chord would run under the hosts between its ends. */
+#define CHORD_HOSTS_MAX 14
+#define ARC_DEPTH_PER_RADIAN 0.8
+#define ARC_DEPTH_MAX 0.6
+#define ARC_DEPTH_PER_TWIN 0.05
 #define PLAIN UINT32_MAX
+#define UNREACHED UINT32_MAX
 
 /* Okabe and Ito's colours, which colour-blind readers can tell apart. */
 static const char *const palette[] = {"#0072b2", "#d55e00", "#009e73", "#cc79a7",
@@ -25,8 +33,10 @@ struct drawing {
     const struct fabric *fabric;
     Agraph_t *graph;
     Agnode_t **nodes;
-    uint32_t *kinds; /* for each circuit: the index of its stride, or its ring's kind, or PLAIN */
-    uint32_t *tiers; /* for each node: the hops to the nearest host */
+    uint32_t *kinds;  /* for each circuit: the index of its stride, or its ring's kind, or PLAIN */
+    uint32_t *tiers;  /* for each node: the hops to the nearest host */
+    uint32_t *places; /* for each host: where on the circle it stands */
+    double radius;    /* of the circle, if there is one */
     uint32_t whole_rings;
     bool has_group_rings;
 };
@@ -35,7 +45,7 @@ static void set(void *object, const char *name, const char *format, ...) PRINTF_
 
 static void set(void *object, const char *name, const char *format, ...)
 {
-    char value[128];
+    char value[256];
     va_list arguments;
 
     va_start(arguments, format);
@@ -134,52 +144,95 @@ static void scale_marks(const struct drawing *drawing, double width)
     set(drawing->graph, "fontsize", "%.0f", fmax(14, width / 50));
 }
 
+/* "x,y" of the point @p inset in from a host's centre, towards the middle of the circle. */
+static struct quantity point_inside(const struct drawing *drawing, uint32_t host, double inset)
+{
+    double angle = 2 * M_PI * drawing->places[host] / drawing->fabric->hosts;
+    double radius = drawing->radius;
+    struct quantity point;
+
+    snprintf(point.text, sizeof(point.text), "%.1f,%.1f", radius + (radius - inset) * sin(angle),
+             radius + (radius - inset) * cos(angle));
+    return point;
+}
+
+/* Bends a link inwards, the deeper the further it goes, so that each stride makes its own band. */
+static void bend_link(const struct drawing *drawing, Agedge_t *edge, const struct circuit *circuit,
+                      bool has_arrow)
+{
+    uint32_t hosts = drawing->fabric->hosts;
+    uint32_t from = circuit->from.node;
+    uint32_t to = circuit->to.node;
+    uint32_t ahead = (hosts + drawing->places[to] - drawing->places[from]) % hosts;
+    uint32_t apart = MIN(ahead, hosts - ahead);
+    double depth = fmin(ARC_DEPTH_PER_RADIAN * 2 * M_PI * apart / hosts, ARC_DEPTH_MAX);
+    uint32_t nearer = 0;
+
+    if (hosts <= CHORD_HOSTS_MAX || apart == 1)
+        return;
+    /* Links between the same hosts differ in depth. */
+    for (const struct circuit *other = &drawing->fabric->circuits[drawing->fabric->first_out[from]];
+         other < circuit; other++)
+        nearer += other->to.node == to;
+
+    double inset = NODE_RADIUS + drawing->radius * depth / (1 + ARC_DEPTH_PER_TWIN * nearer);
+
+    set(edge, "pos", "%s%s %s %s %s %s", has_arrow ? "e," : "",
+        has_arrow ? point_inside(drawing, to, NODE_RADIUS).text : "",
+        point_inside(drawing, from, NODE_RADIUS).text, point_inside(drawing, from, inset).text,
+        point_inside(drawing, to, inset).text,
+        point_inside(drawing, to, NODE_RADIUS + (has_arrow ? ARROW_LENGTH : 0)).text);
+}
+
 /* In the order of the first ring, if that takes in every host. */
-static void place_on_circle(const struct drawing *drawing)
+static void place_on_circle(struct drawing *drawing)
 {
     const struct fabric *fabric = drawing->fabric;
-    double radius = fmax(SMALLEST_RADIUS, fabric->hosts * NODE_SPACING / (2 * M_PI));
     bool by_ring =
         !fabric->stride_count && fabric->ring_count && fabric->rings[0].length == fabric->hosts;
 
+    drawing->radius = fmax(SMALLEST_RADIUS, fabric->hosts * NODE_SPACING / (2 * M_PI));
     for (uint32_t place = 0; place < fabric->hosts; place++) {
-        double angle = 2 * M_PI * place / fabric->hosts;
+        uint32_t host = by_ring ? fabric->rings[0].hosts[place] : place;
 
-        set(drawing->nodes[by_ring ? fabric->rings[0].hosts[place] : place], "pos", "%.1f,%.1f",
-            radius * (1 + sin(angle)), radius * (1 + cos(angle)));
+        drawing->places[host] = place;
+        set(drawing->nodes[host], "pos", "%s", point_inside(drawing, host, 0).text);
     }
-    scale_marks(drawing, 2 * radius);
+    scale_marks(drawing, 2 * drawing->radius);
 }
 
-/* Hosts stand in the bottom row, and switches above them. */
+/* Spreads the nodes of @p tier along a row, and returns how many there are. */
+static uint32_t place_row(const struct drawing *drawing, uint32_t tier, double width, double height)
+{
+    uint32_t nodes = fabric_nodes(drawing->fabric);
+    uint32_t count = 0;
+    uint32_t placed = 0;
+
+    for (uint32_t node = 0; node < nodes; node++)
+        count += drawing->tiers[node] == tier;
+    for (uint32_t node = 0; node < nodes; node++)
+        if (drawing->tiers[node] == tier)
+            set(drawing->nodes[node], "pos", "%.1f,%.1f", width * (placed++ + 0.5) / count, height);
+    return count;
+}
+
+/* Hosts stand in the bottom row, and switches above them. Those that no host reaches go on top. */
 static void place_in_tiers(const struct drawing *drawing)
 {
     const struct fabric *fabric = drawing->fabric;
-    uint32_t *tiers = drawing->tiers;
+    const struct circuit *end = fabric->circuits + fabric->circuit_count;
     double width = MAX(fabric->hosts, fabric->switches) * NODE_SPACING;
     double gap = fmax(SMALLEST_TIER_GAP, width * TIER_GAP_PER_WIDTH);
-    uint32_t placed = 0;
+    uint32_t *tiers = drawing->tiers;
+    uint32_t tier = 0;
 
     for (uint32_t node = fabric->hosts; node < fabric_nodes(fabric); node++)
-        tiers[node] = UINT32_MAX;
-    for (uint32_t tier = 0, count = 1; count > 0; tier++) {
-        count = placed = 0;
-        for (uint32_t node = 0; node < fabric_nodes(fabric); node++)
-            count += tiers[node] == tier;
-        /* Switches that no host reaches make the last row. */
-        uint32_t row = count ? tier : UINT32_MAX;
-
-        for (uint32_t node = 0; node < fabric_nodes(fabric); node++) {
-            if (tiers[node] != row)
-                continue;
-            set(drawing->nodes[node], "pos", "%.1f,%.1f",
-                width * (placed++ + 0.5) / (count ? count : fabric->switches), tier * gap);
-            for (uint32_t i = fabric->first_out[node]; count && i < fabric->first_out[node + 1];
-                 i++)
-                tiers[fabric->circuits[i].to.node] =
-                    MIN(tiers[fabric->circuits[i].to.node], tier + 1);
-        }
-    }
+        tiers[node] = UNREACHED;
+    for (; place_row(drawing, tier, width, tier * gap) > 0; tier++)
+        for (const struct circuit *circuit = fabric->circuits; circuit < end; circuit++)
+            if (tiers[circuit->from.node] == tier && tiers[circuit->to.node] == UNREACHED)
+                tiers[circuit->to.node] = tier + 1;
+    place_row(drawing, UNREACHED, width, tier * gap);
     scale_marks(drawing, width);
 }
 
@@ -187,7 +240,7 @@ static void add_nodes(const struct drawing *drawing)
 {
     static const char *const style[][2] = {
         {"shape", "circle"},        {"fixedsize", "true"},  {"width", "0.5"},
-        {"style", "filled"},        {"fillcolor", "white"}, {"fontsize", "10"},
+        {"style", "filled"},        {"fillcolor", "white"}, {"fontsize", "11"},
         {"fontname", "sans-serif"}, {"label", "\\N"},
     };
     const struct fabric *fabric = drawing->fabric;
@@ -220,6 +273,8 @@ static void add_edges(const struct drawing *drawing)
         set(edge, "color", "%s", colour_of(drawing->kinds[i]));
         set(edge, "from_port", "%u", circuit->from.port);
         set(edge, "to_port", "%u", circuit->to.port);
+        if (!fabric->switches)
+            bend_link(drawing, edge, circuit, reverse == NO_CIRCUIT);
         if (reverse != NO_CIRCUIT && agisdirected(drawing->graph))
             set(edge, "dir", "none");
         if (circuit->rate_bps != fabric->settings.rate_bps)
@@ -231,7 +286,7 @@ static void add_edges(const struct drawing *drawing)
 
 static void add_settings(Agraph_t *graph, const struct fabric_settings *settings)
 {
-    set(graph, "layout", "nop"); /* every node has its place already */
+    set(graph, "layout", "nop2"); /* nodes and arcs have their places already */
     set(graph, "outputorder", "edgesfirst");
     set(graph, "fontname", "sans-serif");
     set(graph, "pad", "0.2");
@@ -276,14 +331,16 @@ static Agraph_t *graph_of(const struct fabric *fabric)
         .fabric = fabric,
         .nodes = ARRAY_NEW(Agnode_t *, fabric_nodes(fabric)),
         .kinds = ARRAY_NEW(uint32_t, fabric->circuit_count),
+        .places = ARRAY_NEW(uint32_t, fabric->hosts),
         .tiers = ARRAY_NEW(uint32_t, fabric_nodes(fabric)),
     };
 
-    if (drawing.nodes && drawing.kinds && drawing.tiers)
+    if (drawing.nodes && drawing.kinds && drawing.tiers && drawing.places)
         draw(&drawing);
     free(drawing.nodes);
     free(drawing.kinds);
     free(drawing.tiers);
+    free(drawing.places);
     return drawing.graph;
 }
 
@@ -312,7 +369,7 @@ int drawing_write_svg(FILE *out, const void *content, struct error *err)
     Agraph_t *graph = graph_of(fabric);
     int rc = graph ? 0 : error_no_memory(err);
 
-    if (graph && gvLayout(context, graph, "nop") != 0) {
+    if (graph && gvLayout(context, graph, "nop2") != 0) {
         rc = error_set(err, EIO, "Graphviz cannot lay out the fabric: is graphviz installed?");
     } else if (graph) {
         if (gvRender(context, graph, "svg", out) != 0)
