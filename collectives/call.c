@@ -16,12 +16,6 @@ struct signature {
 
 static_assert(sizeof(struct signature) == sizeof(struct frame_tag), "a signature is a frame's tag");
 
-bool collective_reduces(enum collective collective)
-{
-    return collective == COLLECTIVE_ALLREDUCE || collective == COLLECTIVE_REDUCESCATTER ||
-           collective == COLLECTIVE_REDUCE;
-}
-
 struct schedule_request call_schedule_request(const struct call *call, enum algo algo)
 {
     return (struct schedule_request){

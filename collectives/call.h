@@ -56,8 +56,6 @@ struct call {
 
 #define CALL_GROUPS_MAX 32768U
 
-bool collective_reduces(enum collective collective);
-
 /* What to ask a catalog for. */
 struct schedule_request call_schedule_request(const struct call *call, enum algo algo);
 

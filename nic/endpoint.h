@@ -10,6 +10,8 @@
 #include "fabric/routes.h"
 #include "nic/transport.h"
 
+#define ENDPOINT_DEFAULT_TIMEOUT_NS (60 * NS_PER_S)
+
 struct endpoint;
 
 /* Slices between this rank and one peer, in order, both ways. Lanes differ in their path. */

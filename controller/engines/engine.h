@@ -1,0 +1,79 @@
+/* The three ways to time some work: live, sim and model. */
+#ifndef CONTROLLER_ENGINES_ENGINE_H
+#define CONTROLLER_ENGINES_ENGINE_H
+
+#include "controller/engines/work.h"
+#include "fabric/network.h"
+#include "fabric/panel.h"
+
+#define DILATION_AUTO 0.0
+
+struct engine_options {
+    uint32_t warmup;
+    uint32_t iterations;
+    double dilation;
+    bool check; /* live always does, and model cannot */
+    uint64_t seed;
+    int64_t timeout_ns; /* of a live rank */
+    /* Says what a long measurement is doing. */
+    void (*progress)(const char *format, ...) PRINTF_LIKE(1, 2);
+};
+
+/* Over the timed iterations. */
+struct circuit_use {
+    uint64_t bytes;
+    uint64_t wire_bytes;
+    uint64_t peak_queue_bytes;
+};
+
+struct measurement {
+    double *times_ns;             /* of each timed iteration: the slowest rank's, in fabric time */
+    struct circuit_use *circuits; /* for each circuit */
+    double dilation;
+    bool is_checked;
+    bool has_queues; /* so that peak_queue_bytes and drops are known */
+    /* These count the warm-up too. */
+    uint64_t wrong;
+    uint64_t frames;
+    uint64_t retransmits;
+    uint64_t drops[DROP_REASONS];
+
+    bool host_limited;
+    double host_delay_share; /* how much of the time the evidence lays on this machine */
+    double cpu_share;        /* of the cores that it may use */
+};
+
+struct engine;
+
+struct engine_ops {
+    const char *name;
+    bool is_measured; /* on the wall clock; the others are modelled */
+    uint32_t default_warmup;
+    uint32_t default_iterations;
+
+    /* Refuses a fabric that the engine cannot run, before anything starts. May be NULL. */
+    int (*admit)(const struct fabric *fabric, struct error *err);
+
+    /* Changes to the workshop's fabric, which lasts until the next patch. The first is free. */
+    int (*patch)(struct engine *engine, const struct workshop *workshop, struct repatch *repatch,
+                 struct error *err);
+
+    /* Fills in a zeroed measurement, whose arrays the caller made. A failure harms no later one. */
+    int (*measure)(struct engine *engine, const struct work *work, struct measurement *measurement,
+                   struct error *err);
+
+    void (*close)(struct engine *engine);
+};
+
+/* Start with only the first two set. */
+struct engine {
+    const struct engine_ops *ops;
+    struct engine_options options;
+    void *state;
+};
+
+extern const struct engine_ops live_engine;
+extern const struct engine_ops sim_engine;
+extern const struct engine_ops model_engine;
+
+#endif

@@ -1,0 +1,34 @@
+/* The model engine: flows that share circuits by max-min fairness. */
+#include "controller/engines/virtual_panel.h"
+
+static int model_measure(struct engine *engine, const struct work *work,
+                         struct measurement *measurement, struct error *err)
+{
+    uint32_t iterations = engine->options.iterations;
+    struct price price;
+    int rc = work_price(work, &price, err);
+
+    if (rc < 0)
+        return rc;
+    /* Every iteration is the same. */
+    for (uint32_t i = 0; i < iterations; i++)
+        measurement->times_ns[i] = price.time_ns;
+    for (uint32_t i = 0; i < work->workshop->fabric->circuit_count; i++) {
+        uint64_t overhead = price.circuit_frames[i] * ETHERNET_OVERHEAD_BYTES;
+
+        measurement->circuits[i].bytes = (price.circuit_bytes[i] - overhead) * iterations;
+        measurement->circuits[i].wire_bytes = price.circuit_bytes[i] * iterations;
+    }
+    measurement->frames = price.frames * ((uint64_t)engine->options.warmup + iterations);
+    measurement->dilation = 1;
+    price_free(&price);
+    return 0;
+}
+
+const struct engine_ops model_engine = {
+    .name = "model",
+    .default_iterations = 1,
+    .patch = virtual_panel_patch,
+    .measure = model_measure,
+    .close = virtual_panel_close,
+};
