@@ -5,8 +5,9 @@
  *
  * Errors.    A call returns 0 or a negative errno, and weft_error() then gives the cause. The
  *            library never exits, aborts or prints. -EINVAL is a bad argument: nothing was sent
- *            and the communicator is still good. After any other error every later call fails the
- *            same way, on every rank, and only weft_finalize() is of use:
+ *            and the communicator is still good. That also holds when there is no memory to start
+ *            an operation. Once an operation has failed, every later one fails the same way, on
+ *            every rank, and only weft_finalize() is of use:
  *              -EPROTO     ranks disagree on a call or on the fabric; the text says on what
  *              -ETIMEDOUT  a rank is dead, stopped, absent or cut off; the text names it
  *              -ENOMEM, -EIO  this rank, or the one named, ran out of memory or lost its ports
@@ -75,8 +76,10 @@ const char *weft_error(void);
 int weft_init(struct weft_comm **comm);
 
 /**
- * Relays until every rank has called it, then frees @p comm, whatever it returns. Every request
- * must have been ended, and no other thread may be using @p comm. NULL is allowed.
+ * Relays until every rank has called it, then frees @p comm, even if the job has failed. No other
+ * thread may be using @p comm. NULL is allowed.
+ *
+ * @retval -EINVAL A request has not been ended. Only in this case @p comm is not freed.
  */
 int weft_finalize(struct weft_comm *comm);
 
@@ -87,7 +90,10 @@ int weft_size(const struct weft_comm *comm);
 /** The dilation N: a second of fabric time takes N seconds of wall time. It cannot fail. */
 double weft_dilation(const struct weft_comm *comm);
 
-/** The algorithm of the collective started last, as `auto` resolved it. The string is static. */
+/**
+ * The algorithm of the operation started last, as `auto` resolved it; "direct" for all-to-all and
+ * point-to-point, and "auto" before the first. The string is static.
+ */
 const char *weft_algo_used(const struct weft_comm *comm);
 
 /** Reduces @p count elements over all ranks, to all ranks. In place, @p send is @p recv. */

@@ -65,8 +65,8 @@ static int run_choices(struct sweep *sweep, struct error *err)
     const struct perf_options *options = sweep->options;
     const struct choices none = {0};
     struct choices types = options->types;
-    struct choices ops = collective_takes_op(options->collective) ? options->ops : none;
-    struct choices roots = collective_takes_root(options->collective) ? options->roots : none;
+    struct choices ops = collective_reduces(options->collective) ? options->ops : none;
+    struct choices roots = collective_has_root(options->collective) ? options->roots : none;
     struct trial *trial = &sweep->trial;
     uint32_t ranks = (uint32_t)weft_size(trial->comm);
 

@@ -149,9 +149,9 @@ int table_add_row(struct table *table, const struct trial *trial,
 {
     const struct perf_options *options = table->options;
     bool shows_op =
-        collective_takes_op(trial->collective) || trial->collective == COLLECTIVE_SENDRECV;
+        collective_reduces(trial->collective) || trial->collective == COLLECTIVE_SENDRECV;
     const char *op = shows_op ? op_name(trial->op) : "none";
-    int root = collective_takes_root(trial->collective) ? (int)trial->root : -1;
+    int root = collective_has_root(trial->collective) ? (int)trial->root : -1;
 
     for (int half = 0; half < 2; half++) {
         table->failed_checks += halves[half].failed_ranks;

@@ -6,17 +6,6 @@
 
 #define SHARE_ALIGN_BYTES 16
 
-bool collective_takes_op(enum collective collective)
-{
-    return collective == COLLECTIVE_ALLREDUCE || collective == COLLECTIVE_REDUCESCATTER ||
-           collective == COLLECTIVE_REDUCE;
-}
-
-bool collective_takes_root(enum collective collective)
-{
-    return collective == COLLECTIVE_BROADCAST || collective == COLLECTIVE_REDUCE;
-}
-
 static uint32_t my_rank(const struct trial *trial)
 {
     return (uint32_t)weft_rank(trial->comm);
@@ -136,7 +125,7 @@ void trial_fill(const struct trial *trial, uint64_t salt)
 /* Whose input one share of the output should hold. */
 static uint32_t share_source(const struct trial *trial, uint32_t share)
 {
-    if (collective_takes_op(trial->collective))
+    if (collective_reduces(trial->collective))
         return PATTERN_REDUCED;
     if (trial->collective == COLLECTIVE_BROADCAST)
         return trial->root;

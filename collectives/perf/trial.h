@@ -17,9 +17,6 @@ struct trial {
     char *output;
 };
 
-bool collective_takes_op(enum collective collective);
-bool collective_takes_root(enum collective collective);
-
 /* Sets the count to the largest whose trial_bytes() is at most @p bytes. */
 void trial_resize(struct trial *trial, uint64_t bytes);
 

@@ -1,0 +1,124 @@
+#include "collectives/library/environment.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/setting.h"
+#include "fabric/fabric_file.h"
+
+#define DEFAULT_TIMEOUT_NS (60 * NS_PER_S)
+#define LONGEST_TIMEOUT_NS (NS_PER_S * 3600 * 24 * 365)
+#define ADVICE "start the program with 'weft exec'"
+
+/* An empty variable counts as unset. */
+static const char *variable(const char *name)
+{
+    const char *text = getenv(name);
+
+    return text && *text ? text : NULL;
+}
+
+static int parse_timeout(const char *text, void *field, struct error *err)
+{
+    int64_t *timeout_ns = field;
+    int rc = parse_time(text, timeout_ns, err);
+
+    if (rc == 0 && (*timeout_ns == 0 || *timeout_ns > LONGEST_TIMEOUT_NS))
+        return error_input(err, "'%s' must be above zero and at most a year", text);
+    return rc;
+}
+
+static int check_transport(const char *text, void *unused, struct error *err)
+{
+    static const char *const names[] = {"dpdk"};
+
+    (void)unused;
+    return parse_choice(text, names, ARRAY_SIZE(names), err);
+}
+
+static int read_variable(const char *name, parse_fn *parse, void *field, struct error *err)
+{
+    const char *text = variable(name);
+    int rc = text ? parse(text, field, err) : 0;
+
+    if (rc < 0)
+        error_prefix(err, "%s", name);
+    return rc;
+}
+
+static const char *rank_variable(void)
+{
+    static const char *const launchers[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
+                                            /* torchrun may run inside a Slurm task. */
+                                            "RANK", "SLURM_PROCID"};
+    const char *own = variable("WEFT_RANK");
+    const char *from_exec = variable("WEFT_EXEC_RANK");
+
+    /* A launcher that runs inside `weft exec` hands that one rank number to all its processes. */
+    if (own && !(from_exec && strcmp(own, from_exec) == 0))
+        return "WEFT_RANK";
+    for (size_t i = 0; i < ARRAY_SIZE(launchers); i++)
+        if (variable(launchers[i]))
+            return launchers[i];
+    return own ? "WEFT_RANK" : NULL;
+}
+
+static int read_rank(struct runtime_config *config, struct error *err)
+{
+    const char *name = rank_variable();
+
+    if (!name)
+        return error_input(err, "WEFT_RANK is not set, nor is a launcher's rank: " ADVICE);
+
+    int rc = read_variable(name, parse_count, &config->rank, err);
+
+    if (rc == 0 && config->rank >= config->fabric->hosts)
+        return error_input(err, "%s is %u, but the fabric's ranks are 0 to %u", name, config->rank,
+                           config->fabric->hosts - 1);
+    return rc;
+}
+
+static int read_settings(struct environment *environment, struct error *err)
+{
+    static const struct setting settings[] = {
+        SETTING("WEFT_DILATION", parse_factor, struct environment, runtime.dilation),
+        {"WEFT_TRANSPORT", check_transport},
+        SETTING("WEFT_TIMEOUT", parse_timeout, struct environment, runtime.timeout_ns),
+        SETTING("WEFT_ALGO", parse_algo, struct environment, algo),
+    };
+    int rc = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(settings) && rc == 0; i++)
+        rc = read_variable(settings[i].name, settings[i].parse,
+                           (char *)environment + settings[i].offset, err);
+    return rc;
+}
+
+int environment_read(struct environment *environment, struct error *err)
+{
+    const char *path = variable("WEFT_FABRIC");
+
+    *environment = (struct environment){.algo = ALGO_AUTO};
+    if (!path)
+        return error_input(err, "WEFT_FABRIC is not set: " ADVICE);
+
+    int rc = fabric_file_read(path, &FABRIC_SETTINGS_UNSET, &environment->fabric, err);
+
+    if (rc == 0)
+        rc = fabric_require_connected(environment->fabric, err);
+    if (rc < 0) {
+        error_prefix(err, "WEFT_FABRIC");
+        return rc;
+    }
+    environment->runtime = (struct runtime_config){
+        .fabric = environment->fabric,
+        .dir = variable("WEFT_DIR"),
+        .dilation = MAX(environment->fabric->job.dilation, 1),
+        .timeout_ns = DEFAULT_TIMEOUT_NS,
+    };
+    if (!environment->runtime.dir)
+        return error_input(err, "WEFT_DIR is not set: " ADVICE);
+    rc = read_rank(&environment->runtime, err);
+    return rc < 0 ? rc : read_settings(environment, err);
+}
