@@ -25,6 +25,7 @@ struct congestion {
     double *ring_bytes; /* for each loop, on each of its circuits */
     struct host_state *hosts;
     uint32_t *frontier;
+    uint32_t ways[FABRIC_DEGREE_MAX]; /* one host's slots that lead nearer */
     /* These three are indexed by host * degree + slot. */
     uint32_t *targets;
     uint32_t *sources;
@@ -184,7 +185,7 @@ static void pass_on(struct congestion *congestion, size_t host)
     struct host_state *hosts = congestion->hosts;
     const uint32_t *targets = &congestion->targets[host * congestion->degree];
     double *bytes = &congestion->bytes[host * congestion->degree];
-    uint32_t ways[FABRIC_DEGREE_MAX + 1];
+    uint32_t *ways = congestion->ways;
     uint32_t count = 0;
 
     for (uint32_t slot = 0; slot < hosts[host].out_count; slot++) {

@@ -17,7 +17,7 @@ static char *trim(char *field)
     return field;
 }
 
-/* Returns how many fields there are, or one more than fit. */
+/* Returns how many fields there are, or one more than fit. Blank cells at the end do not count. */
 static size_t split_fields(char *line, const char *fields[FIELDS_MAX + 1])
 {
     size_t count = 0;
@@ -27,9 +27,17 @@ static size_t split_fields(char *line, const char *fields[FIELDS_MAX + 1])
 
     const char *separators = strpbrk(line, ",;") ? ",;" : " \t";
 
-    while (line && count <= FIELDS_MAX) {
-        fields[count] = trim(strsep(&line, separators));
-        count += *fields[count] != '\0';
+    for (size_t i = 0; i <= FIELDS_MAX; i++)
+        fields[i] = "";
+    for (size_t at = 0; line && count <= FIELDS_MAX;) {
+        const char *field = trim(strsep(&line, separators));
+
+        if (*field || *separators == ',')
+            at = MIN(at + 1, FIELDS_MAX + 1);
+        if (*field) {
+            fields[at - 1] = field;
+            count = at;
+        }
     }
     return count;
 }
@@ -40,6 +48,23 @@ static bool is_heading(const char *field)
     struct error ignored;
 
     return parse_choice(field, headings, ARRAY_SIZE(headings), &ignored) >= 0;
+}
+
+static bool is_number(const char *name)
+{
+    return name[strspn(name, "0123456789")] == '\0';
+}
+
+/* A word among numbers is a slip or a heading, which must not become a host. */
+static int check_name(const char *name, const char *first, struct error *err)
+{
+    if (!*name)
+        return error_input(err, "one end of the link is blank");
+    if (is_number(name) != is_number(first))
+        return error_input(
+            err, "'%.50s' and '%.50s' differ in kind: give all nodes numbers, or all names", first,
+            name);
+    return 0;
 }
 
 static int read_line(struct named_graph *graph, char *line, uint32_t number, struct error *err)
@@ -55,9 +80,14 @@ static int read_line(struct named_graph *graph, char *line, uint32_t number, str
         link.duplex = fields[to++][1] == '-';
     if (count <= to || count > to + 3)
         return error_input(err, "expected a link such as '0 1', '0 -> 1' or '0 1 25G 2us'");
-    if (count > to + 1 && parse_rate(fields[to + 1], &link.rate_bps, err) < 0)
+
+    const char *first = graph->node_count ? graph->nodes[0].name : fields[0];
+
+    if (check_name(fields[0], first, err) < 0 || check_name(fields[to], first, err) < 0)
         return -EINVAL;
-    if (count > to + 2 && parse_latency(fields[to + 2], &link.latency_ns, err) < 0)
+    if (*fields[to + 1] && parse_rate(fields[to + 1], &link.rate_bps, err) < 0)
+        return -EINVAL;
+    if (*fields[to + 2] && parse_latency(fields[to + 2], &link.latency_ns, err) < 0)
         return -EINVAL;
     return named_graph_link(graph, fields[0], fields[to], link, err);
 }

@@ -63,6 +63,7 @@ void find(uint32_t nodes, matching_edge *edges, size_t count)
 bool matching_find(uint32_t nodes, matching_edge *edges, size_t count)
 {
     try {
+        // NOLINTNEXTLINE(clang-analyzer-optin.cplusplus.VirtualCall): in LEMON's own destructors
         find(nodes, edges, count);
     } catch (const std::bad_alloc &) {
         return false;

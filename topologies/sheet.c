@@ -151,8 +151,26 @@ static int plain_number(const char *cell, char delimiter, char *plain, struct er
     return 0;
 }
 
+/* Some locales set thousands apart by a no-break space, wide or narrow. */
+static void copy_with_plain_spaces(char *copy, const char *cell)
+{
+    static const char *const spaces[] = {"\u00a0", "\u202f"};
+
+    for (; *cell; cell++, copy++) {
+        *copy = *cell;
+        for (size_t i = 0; i < ARRAY_SIZE(spaces); i++) {
+            if (*cell == spaces[i][0] && strncmp(cell, spaces[i], strlen(spaces[i])) == 0) {
+                *copy = ' ';
+                cell += strlen(spaces[i]) - 1;
+            }
+        }
+    }
+    *copy = '\0';
+}
+
 int sheet_bytes(const struct sheet *sheet, const char *cell, uint64_t *bytes, struct error *err)
 {
+    char spaced[NUMBER_LENGTH_MAX + 1] = "";
     char plain[NUMBER_LENGTH_MAX + 1];
     double number;
 
@@ -161,7 +179,8 @@ int sheet_bytes(const struct sheet *sheet, const char *cell, uint64_t *bytes, st
         return 0;
     if (strlen(cell) > NUMBER_LENGTH_MAX)
         return error_input(err, "'%.20s...' is not a number", cell);
-    if (plain_number(cell, sheet->delimiter, plain, err) < 0)
+    copy_with_plain_spaces(spaced, cell);
+    if (plain_number(spaced, sheet->delimiter, plain, err) < 0)
         return -EINVAL;
     if (parse_number(plain, &number, err) < 0 || number < SMALLEST_TO_ROUND ||
         number > (double)SIZE_LIMIT)

@@ -164,16 +164,15 @@ static void wire_cover(struct wiring *wiring, struct cover *cover)
 int wire_torus(struct spec *spec, struct wiring *wiring, struct error *err)
 {
     struct torus *torus = ARRAY_NEW(struct torus, 1);
-    uint32_t spacing = spec->hosts;
+    uint32_t spacing = 1;
     uint32_t unpaired = 0;
 
     if (!torus)
         return error_no_memory(err);
     torus->hosts = spec->hosts;
-    for (uint32_t i = 0; i < spec->number_count; i++) {
-        uint32_t side = spec->numbers[i];
+    for (uint32_t i = spec->number_count; i > 0; i--) {
+        uint32_t side = spec->numbers[i - 1];
 
-        spacing /= side;
         if (side == 2 && !wiring->one_way) {
             if (unpaired)
                 add_cover(torus, spacing, side, unpaired);
@@ -181,6 +180,7 @@ int wire_torus(struct spec *spec, struct wiring *wiring, struct error *err)
         } else if (side > 1) {
             add_cover(torus, spacing, side, 0);
         }
+        spacing *= side;
     }
     if (unpaired)
         add_cover(torus, unpaired, 2, 0);

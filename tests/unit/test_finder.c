@@ -161,7 +161,7 @@ Test(finder, the_degree_is_split_by_traffic)
 static const char *partners(const char *text, const struct traffic *traffic)
 {
     struct fabric *fabric = find_for(text, traffic);
-    uint32_t found[FABRIC_DEGREE_MAX];
+    uint32_t found[FABRIC_DEGREE_MAX] = {0};
 
     for (uint32_t port = 1; port < fabric->settings.degree; port++)
         found[port - 1] =

@@ -89,6 +89,8 @@ Test(graph_file, bad_graphs_name_the_cause)
     static const char *const cases[][2] = {
         {"", "graph:1: the file has no links"},
         {"0 1\r\n2\r\n", "graph:2: expected a link"},
+        {"0 1\n1 two\n", "graph:2: '0' and 'two' differ in kind"},
+        {"0,1\n,2,25G\n", "graph:2: one end of the link is blank"},
         {"0 1 25\n", "graph:1: rate '25' has no unit"},
         {"0 1\n\nx x\n", "graph:3: 'x' is linked to itself"},
         {"h0.0 h1\nh0.0 h2\n", "graph:2: port h0.0 is patched twice"},
