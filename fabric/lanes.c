@@ -9,6 +9,8 @@
 /* Switches hash a lane onto a path, so finding a quiet one takes more tries than there are ports.
  */
 #define SWITCHED_LANE_TRIES 16U
+/* A pair may take this many lanes, or one for each port. */
+#define PAIR_LANES_MAX 8U
 
 uint32_t pair_lanes(struct routes *routes, uint32_t from, uint32_t to, uint64_t bytes)
 {
@@ -24,6 +26,17 @@ uint32_t pair_lanes(struct routes *routes, uint32_t from, uint32_t to, uint64_t 
     }
     ways = CLAMP(ways, 1, MAX(fabric->settings.degree, PAIR_LANES_MAX));
     return (uint32_t)MIN(ways, wire_message_frames(bytes, fabric->settings.mtu));
+}
+
+uint32_t lanes_to_try(struct routes *routes, uint32_t from, uint32_t to)
+{
+    const struct fabric *fabric = routes_fabric(routes);
+    uint32_t first;
+    uint32_t ways = routes_choices(routes, from, to, &first, 1);
+
+    if (ways && fabric->circuits[first].to.node == to)
+        return ways;
+    return MAX(fabric->settings.degree, fabric->switches ? SWITCHED_LANE_TRIES : 1);
 }
 
 bool lane_plan_init(struct lane_plan *plan, struct routes *routes)
@@ -60,8 +73,7 @@ static double crowding(const struct lane_plan *plan, struct route_key key)
 
 static uint32_t quietest_lane(const struct lane_plan *plan, struct route_key key)
 {
-    const struct fabric *fabric = routes_fabric(plan->routes);
-    uint32_t tries = MAX(fabric->settings.degree, fabric->switches ? SWITCHED_LANE_TRIES : 1);
+    uint32_t tries = lanes_to_try(plan->routes, key.source, key.destination);
     uint32_t best = 0;
     double least = INFINITY;
 

@@ -6,13 +6,14 @@
 #include "base/map.h"
 #include "fabric/routes.h"
 
-#define PAIR_LANES_MAX 8
-
 /*
  * Bytes between two hosts are cut into this many equal parts, and part i goes on lane i. The first
  * parts take what does not divide.
  */
 uint32_t pair_lanes(struct routes *routes, uint32_t from, uint32_t to, uint64_t bytes);
+
+/* How many lanes are worth trying to find the different paths between two hosts. */
+uint32_t lanes_to_try(struct routes *routes, uint32_t from, uint32_t to);
 
 /* The streams laid so far. It borrows the routes. */
 struct lane_plan {

@@ -6,8 +6,10 @@
 #include "fabric/ring_search.h"
 
 #define UNVISITED UINT32_MAX
+#define STEPS_PER_DRAW 4
 #define STEPS_PER_MOVE 16   /* against one step for each rank that a rotation shifts */
 #define SWAP_ENDS_ONE_IN 16 /* rotations at one end can circle among a few ranks for ever */
+#define CANDIDATES_MAX 6
 #define TAKE_BACK_ONE_IN 16
 
 static uint32_t first_circuit(const struct ring_search *search, uint32_t rank)
@@ -76,6 +78,7 @@ static bool is_connected(struct ring_search *search, bool *two_way)
             if (is_open(search, next))
                 visit(search, next, reached++);
         }
+        search->steps_left -= (int64_t)ways * ways;
         if (!ways)
             return false;
     }
@@ -85,22 +88,22 @@ static bool is_connected(struct ring_search *search, bool *two_way)
 static uint32_t best_next(struct ring_search *search, uint32_t rank)
 {
     uint32_t best = NO_RANK;
-    uint64_t least = UINT64_MAX;
+    uint32_t least = UINT32_MAX;
+    uint32_t count = end_circuit(search, rank) - first_circuit(search, rank);
+    uint32_t offset = random_below(&search->random, count);
 
-    for (uint32_t i = first_circuit(search, rank); i < end_circuit(search, rank); i++) {
-        uint32_t next = target(search, i);
-        uint64_t ways = 0;
+    for (uint32_t i = 0, weighed = 0; i < count && weighed < CANDIDATES_MAX; i++) {
+        uint32_t next = target(search, first_circuit(search, rank) + (i + offset) % count);
+        uint32_t ways = 0;
 
         if (!is_open(search, next))
             continue;
+        weighed++;
         for (uint32_t j = first_circuit(search, next); j < end_circuit(search, next); j++)
             ways += is_open(search, target(search, j));
         search->steps_left -= end_circuit(search, next) - first_circuit(search, next);
-
-        uint64_t cost = ways << 32 | random_below(&search->random, UINT32_MAX);
-
-        if (cost < least) {
-            least = cost;
+        if (ways < least) {
+            least = ways;
             best = next;
         }
     }
@@ -163,7 +166,7 @@ static void find_successor(struct ring_search *search, uint32_t *predecessors, u
 {
     uint32_t lost = NO_RANK;
 
-    for (; rank != NO_RANK && search->steps_left > 0; search->steps_left--) {
+    for (; rank != NO_RANK && search->steps_left > 0; search->steps_left -= STEPS_PER_DRAW) {
         uint32_t next = random_target(search, rank);
 
         /* Mostly it does not take back what it has just lost, which would get nowhere. */

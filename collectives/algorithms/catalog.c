@@ -23,10 +23,8 @@ struct catalog {
     struct group group;
     struct host_costs costs;
     struct map schedules;
-    struct map choices; /* of `auto`; the schedules belong to the map above */
-    /* Each of these is made when a schedule first needs it. */
-    struct ring_set rings;
-    struct tree_pair trees;
+    struct map choices;    /* of `auto`; the schedules belong to the map above */
+    struct ring_set rings; /* found when a schedule first needs them */
 };
 
 struct catalog *catalog_create(struct routes *routes, const uint32_t *hosts, uint32_t host_count,
@@ -49,6 +47,8 @@ static void release_schedule(void *value)
 
     if (schedule->algo == ALGO_BFB)
         bfb_schedule_free(schedule);
+    else if (schedule->algo == ALGO_TREE)
+        tree_schedule_free(schedule);
     free(schedule);
 }
 
@@ -59,7 +59,6 @@ void catalog_free(struct catalog *catalog)
     map_clear(&catalog->schedules, release_schedule);
     map_clear(&catalog->choices, NULL);
     rings_free(&catalog->rings);
-    tree_pair_free(&catalog->trees);
     group_free(&catalog->group);
     free(catalog);
 }
@@ -76,9 +75,7 @@ static int add_steps(struct catalog *catalog, struct schedule *schedule, struct 
         ring_schedule(schedule, &catalog->rings);
         break;
     case ALGO_TREE:
-        if (!catalog->trees.nodes[0])
-            rc = tree_pair_lay(&catalog->group, &catalog->trees, err);
-        tree_schedule(schedule, &catalog->trees);
+        rc = tree_schedule(schedule, &catalog->group, err);
         break;
     case ALGO_BFB:
         rc = bfb_schedule(schedule, &catalog->group, err);

@@ -3,39 +3,38 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "fabric/lanes.h"
 
 struct node_search {
     uint32_t *queue;
     uint32_t *seen_by; /* for each node: the rank whose search last reached it, plus one */
 };
 
-/* The port of @p rank that a lane from or to its neighbour uses. */
-static uint32_t port_of_lane(const struct rank_graph *graph, uint32_t rank, uint32_t neighbour,
-                             uint32_t lane)
+/* The port at which a key's frames arrive or, in a reversed graph, leave. */
+static uint32_t port_of_lane(const struct rank_graph *graph, struct route_key key)
 {
     const struct group *group = graph->group;
     const struct circuit *circuits = group->fabric->circuits;
-    uint32_t host = group->hosts[rank];
-    struct port_ref at = {group->hosts[neighbour], 0};
+    const struct circuit *circuit = &circuits[routes_next(group->routes, key.source, key)];
 
     if (graph->reversed)
-        return circuits[routes_next(group->routes, host, (struct route_key){host, at.node, lane})]
-            .from.port;
-
-    struct route_key key = {at.node, host, lane};
-
-    while (at.node != host)
-        at = circuits[routes_next(group->routes, at.node, key)].to;
-    return at.port;
+        return circuit->from.port;
+    while (circuit->to.node != key.destination)
+        circuit = &circuits[routes_next(group->routes, circuit->to.node, key)];
+    return circuit->to.port;
 }
 
 static bool add_links(struct rank_graph *graph, uint32_t rank, uint32_t neighbour)
 {
+    const struct group *group = graph->group;
+    uint32_t from = group->hosts[graph->reversed ? rank : neighbour];
+    uint32_t to = group->hosts[graph->reversed ? neighbour : rank];
+    uint32_t lanes = MIN(lanes_to_try(group->routes, from, to), group->fabric->settings.degree);
     bool used[FABRIC_DEGREE_MAX] = {false};
     size_t *end = &graph->first_link[rank + 1];
 
-    for (uint32_t lane = 0; lane < graph->group->fabric->settings.degree; lane++) {
-        uint32_t port = port_of_lane(graph, rank, neighbour, lane);
+    for (uint32_t lane = 0; lane < lanes; lane++) {
+        uint32_t port = port_of_lane(graph, (struct route_key){from, to, lane});
 
         if (used[port])
             continue;

@@ -4,13 +4,12 @@
  */
 #include "collectives/algorithms/tree.h"
 
-#define SWEEPS_PER_ROUND 16
+#include <stdlib.h>
 
-struct sweep {
-    uint32_t centre;
-    uint32_t shard;
-    bool inwards;
-};
+#include "base/array.h"
+#include "collectives/algorithms/tree_layout.h"
+
+#define SWEEPS_PER_ROUND 16
 
 /* A node's edges are numbered children first, then the parent. */
 static uint32_t edge_count(const struct tree_node *node)
@@ -18,9 +17,9 @@ static uint32_t edge_count(const struct tree_node *node)
     return node->child_count + (node->parent != NO_RANK);
 }
 
-static uint32_t steps_per_sweep(const struct tree_pair *pair, uint32_t rank)
+static uint32_t sweep_steps(struct tree_node *const trees[TREE_COUNT], uint32_t rank)
 {
-    return edge_count(&pair->nodes[0][rank]) + edge_count(&pair->nodes[1][rank]);
+    return edge_count(&trees[0][rank]) + edge_count(&trees[1][rank]);
 }
 
 static uint32_t edge_towards(const struct tree_node *nodes, uint32_t rank, uint32_t centre)
@@ -36,63 +35,96 @@ static uint32_t edge_towards(const struct tree_node *nodes, uint32_t rank, uint3
     return edge;
 }
 
-static struct sweep sweep_of(const struct schedule *schedule, uint32_t tree, uint32_t number)
+static uint32_t sweep_centre(const struct schedule *schedule, uint32_t tree, uint32_t shard)
 {
-    const struct tree_pair *pair = schedule->plan;
+    const struct tree_layout *layout = schedule->plan;
 
-    switch (schedule->collective) {
-    case COLLECTIVE_ALLREDUCE:
-        return (struct sweep){pair->roots[tree], 0, number == 0};
-    case COLLECTIVE_BROADCAST:
-    case COLLECTIVE_REDUCE:
-        return (struct sweep){schedule->root, 0, schedule->collective == COLLECTIVE_REDUCE};
-    default:
-        return (struct sweep){number, number, schedule->collective == COLLECTIVE_REDUCESCATTER};
-    }
+    if (schedule->collective == COLLECTIVE_ALLREDUCE)
+        return layout->roots[tree];
+    return collective_has_root(schedule->collective) ? schedule->root : shard;
+}
+
+/* Each shard has a sweep inwards if it is reduced, and then one outwards if it is copied. */
+static uint32_t steps_one_way(const struct schedule *schedule, uint32_t rank, bool inwards)
+{
+    const struct tree_layout *layout = schedule->plan;
+
+    if (!(inwards ? collective_reduces : collective_copies)(schedule->collective))
+        return 0;
+    return collective_shards(schedule->collective, schedule->ranks) *
+           sweep_steps(inwards ? layout->inwards : layout->outwards, rank);
 }
 
 static uint32_t tree_step_count(const struct schedule *schedule, uint32_t rank)
 {
-    uint32_t sweeps = schedule->collective == COLLECTIVE_ALLREDUCE
-                          ? 2
-                          : collective_shards(schedule->collective, schedule->ranks);
-
-    return sweeps * steps_per_sweep(schedule->plan, rank);
+    return steps_one_way(schedule, rank, true) + steps_one_way(schedule, rank, false);
 }
 
-static struct step tree_step(const struct schedule *schedule, uint32_t rank, uint32_t index)
+/* The edge towards the centre comes last on the way in, and first on the way out. */
+static struct step edge_step(const struct tree_node *nodes, uint32_t rank, uint32_t centre,
+                             bool inwards, uint32_t turn)
 {
-    const struct tree_pair *pair = schedule->plan;
-    uint32_t number = index / steps_per_sweep(pair, rank);
-    uint32_t turn = index % steps_per_sweep(pair, rank);
-    uint32_t tree = turn >= edge_count(&pair->nodes[0][rank]);
-    const struct tree_node *nodes = pair->nodes[tree];
     const struct tree_node *node = &nodes[rank];
-    struct sweep sweep = sweep_of(schedule, tree, number);
-
-    turn -= tree ? edge_count(&pair->nodes[0][rank]) : 0;
-
-    /* The edge towards the centre comes last on the way in, and first on the way out. */
-    uint32_t inner = edge_towards(nodes, rank, sweep.centre);
-    uint32_t edge = (inner + turn + sweep.inwards) % edge_count(node);
-    bool sends = (rank != sweep.centre && edge == inner) == sweep.inwards;
+    uint32_t inner = edge_towards(nodes, rank, centre);
+    uint32_t edge = (inner + turn + inwards) % edge_count(node);
+    bool sends = (rank != centre && edge == inner) == inwards;
     bool to_child = edge < node->child_count;
     const struct tree_node *lower = to_child ? &nodes[node->children[edge]] : node;
-    enum step_kind arrival = sweep.inwards ? STEP_REDUCE : STEP_RECEIVE;
+    enum step_kind arrival = inwards ? STEP_REDUCE : STEP_RECEIVE;
 
     return (struct step){
         .kind = sends ? STEP_SEND : arrival,
         .peer = to_child ? node->children[edge] : node->parent,
         .lane = sends == to_child ? lower->lane_down : lower->lane_up,
-        .chunk = sweep.shard * TREE_COUNT + tree,
-        .round = number / SWEEPS_PER_ROUND,
     };
 }
 
-void tree_schedule(struct schedule *schedule, const struct tree_pair *pair)
+static struct step tree_step(const struct schedule *schedule, uint32_t rank, uint32_t index)
 {
-    schedule->plan = pair;
+    const struct tree_layout *layout = schedule->plan;
+    uint32_t inward_steps = steps_one_way(schedule, rank, true);
+    bool inwards = index < inward_steps;
+    struct tree_node *const *trees = inwards ? layout->inwards : layout->outwards;
+    uint32_t turn = inwards ? index : index - inward_steps;
+    uint32_t shard = turn / sweep_steps(trees, rank);
+    uint32_t first_tree_steps = edge_count(&trees[0][rank]);
+
+    turn %= sweep_steps(trees, rank);
+
+    uint32_t tree = turn >= first_tree_steps;
+    struct step step = edge_step(trees[tree], rank, sweep_centre(schedule, tree, shard), inwards,
+                                 turn - tree * first_tree_steps);
+
+    step.chunk = shard * TREE_COUNT + tree;
+    step.round = shard / SWEEPS_PER_ROUND;
+    return step;
+}
+
+int tree_schedule(struct schedule *schedule, const struct group *group, struct error *err)
+{
+    struct tree_layout *layout = ARRAY_NEW(struct tree_layout, 1);
+    struct tree_wishes wishes = {
+        .one_way = collective_shards(schedule->collective, schedule->ranks) == 1,
+        .root = collective_has_root(schedule->collective) ? schedule->root : NO_RANK,
+    };
+
+    if (!layout)
+        return error_no_memory(err);
+    schedule->plan = layout;
     schedule->pieces = TREE_COUNT;
     schedule->step_count = tree_step_count;
     schedule->step = tree_step;
+    if (tree_layout_make(layout, group, wishes) == 0)
+        return 0;
+    tree_schedule_free(schedule);
+    return error_no_memory(err);
+}
+
+void tree_schedule_free(struct schedule *schedule)
+{
+    struct tree_layout *layout = (struct tree_layout *)schedule->plan;
+
+    tree_layout_free(layout);
+    free(layout);
+    schedule->plan = NULL;
 }

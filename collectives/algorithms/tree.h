@@ -3,9 +3,10 @@
 #define COLLECTIVES_ALGORITHMS_TREE_H
 
 #include "collectives/algorithms/schedule.h"
-#include "collectives/algorithms/tree_layout.h"
+#include "fabric/group.h"
 
-/* Gives a schedule its pieces and steps. Borrows @p pair. */
-void tree_schedule(struct schedule *schedule, const struct tree_pair *pair);
+/* Gives a schedule its pieces and steps. After success, call tree_schedule_free(). */
+int tree_schedule(struct schedule *schedule, const struct group *group, struct error *err);
+void tree_schedule_free(struct schedule *schedule);
 
 #endif

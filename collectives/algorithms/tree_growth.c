@@ -1,6 +1,6 @@
 /*
  * The trees take turns to adopt one rank, breadth first. A tree takes a circuit that is still free
- * if it can, else one that the other tree has, and relays only when no circuit leads anywhere new.
+ * if it can, else one that another tree has, and relays only when no circuit leads anywhere new.
  */
 #include "collectives/algorithms/tree_growth.h"
 
@@ -15,6 +15,7 @@ struct sapling {
     uint32_t size;
     uint8_t *vacancies;
     bool *joined;
+    bool inwards; /* it grows against the circuits */
     /* Members before these have nothing left to adopt over a free circuit, or over any. */
     uint32_t next_free;
     uint32_t next_shared;
@@ -24,7 +25,8 @@ struct growth {
     const struct group *group;
     struct random random;
     bool *taken; /* for each circuit */
-    struct sapling trees[TREE_COUNT];
+    bool one_way;
+    struct sapling trees[2 * TREE_COUNT];
 };
 
 static void adopt(struct sapling *tree, uint32_t parent, uint32_t child)
@@ -41,26 +43,33 @@ static bool adopt_neighbour(struct growth *growth, struct sapling *tree, uint32_
                             bool may_share)
 {
     const struct group *group = growth->group;
-    const uint32_t *first = &group->fabric->first_out[group->hosts[parent]];
+    const struct fabric *fabric = group->fabric;
+    const uint32_t *first =
+        (tree->inwards ? fabric->first_in : fabric->first_out) + group->hosts[parent];
     uint32_t choices = 0;
     uint32_t chosen = NO_CIRCUIT;
+    uint32_t child = NO_RANK;
 
     for (uint32_t i = first[0]; i < first[1] && tree->vacancies[parent]; i++) {
-        uint32_t child = group->rank_of[group->fabric->circuits[i].to.node];
+        uint32_t number = tree->inwards ? fabric->incoming[i] : i;
+        const struct circuit *circuit = &fabric->circuits[number];
+        uint32_t rank = group->rank_of[tree->inwards ? circuit->from.node : circuit->to.node];
 
-        if (child != NO_RANK && !tree->joined[child] && (may_share || !growth->taken[i]) &&
-            random_below(&growth->random, ++choices) == 0)
-            chosen = i;
+        if (rank != NO_RANK && !tree->joined[rank] && (may_share || !growth->taken[number]) &&
+            random_below(&growth->random, ++choices) == 0) {
+            chosen = number;
+            child = rank;
+        }
     }
-    if (chosen == NO_CIRCUIT)
+    if (child == NO_RANK)
         return false;
 
-    uint32_t back = fabric_reverse(group->fabric, chosen);
+    uint32_t back = growth->one_way ? NO_CIRCUIT : fabric_reverse(fabric, chosen);
 
     growth->taken[chosen] = true;
     if (back != NO_CIRCUIT)
         growth->taken[back] = true;
-    adopt(tree, parent, group->rank_of[group->fabric->circuits[chosen].to.node]);
+    adopt(tree, parent, child);
     return true;
 }
 
@@ -75,9 +84,14 @@ static void adopt_distant(const struct group *group, struct sapling *tree)
         child++;
     for (uint32_t at = 0; at < tree->size; at++) {
         uint32_t member = tree->members[at];
-        uint32_t hops = routes_hops(group->routes, group->hosts[member], group->hosts[child]);
 
-        if (tree->vacancies[member] && hops < least) {
+        if (!tree->vacancies[member])
+            continue;
+
+        uint32_t hops = routes_hops(group->routes, group->hosts[tree->inwards ? child : member],
+                                    group->hosts[tree->inwards ? member : child]);
+
+        if (hops < least) {
             least = hops;
             nearest = member;
         }
@@ -96,27 +110,40 @@ static void grow_one(struct growth *growth, struct sapling *tree)
     adopt_distant(growth->group, tree);
 }
 
-int trees_grow(const struct group *group, uint64_t seed, uint32_t *parents)
+static uint32_t choose_root(struct growth *growth, struct tree_wishes wishes, uint32_t tree)
+{
+    if (tree >= TREE_COUNT)
+        return growth->trees[tree - TREE_COUNT].members[0];
+    if (wishes.one_way && wishes.root != NO_RANK)
+        return wishes.root;
+    return random_below(&growth->random, growth->group->ranks);
+}
+
+int trees_grow(const struct group *group, struct tree_wishes wishes, uint64_t seed,
+               uint32_t *parents)
 {
     uint32_t ranks = group->ranks;
-    struct growth growth = {group, {seed}, ARRAY_NEW(bool, group->fabric->circuit_count)};
+    uint32_t count = wishes.one_way ? 2 * TREE_COUNT : TREE_COUNT;
+    struct growth growth = {
+        group, {seed}, ARRAY_NEW(bool, group->fabric->circuit_count), wishes.one_way};
     bool ready = growth.taken != NULL;
 
-    for (uint32_t i = 0; i < TREE_COUNT; i++) {
+    for (uint32_t i = 0; i < count; i++) {
         struct sapling *tree = &growth.trees[i];
 
+        tree->inwards = i >= TREE_COUNT;
         tree->parents = parents + (size_t)i * ranks;
         tree->members = ARRAY_NEW(uint32_t, ranks);
         tree->vacancies = ARRAY_NEW(uint8_t, ranks);
         tree->joined = ARRAY_NEW(bool, ranks);
         ready = ready && tree->members && tree->vacancies && tree->joined;
         if (ready)
-            adopt(tree, NO_RANK, random_below(&growth.random, ranks));
+            adopt(tree, NO_RANK, choose_root(&growth, wishes, i));
     }
     for (uint32_t size = 1; ready && size < ranks; size++)
-        for (uint32_t i = 0; i < TREE_COUNT; i++)
+        for (uint32_t i = 0; i < count; i++)
             grow_one(&growth, &growth.trees[i]);
-    for (uint32_t i = 0; i < TREE_COUNT; i++) {
+    for (uint32_t i = 0; i < count; i++) {
         free(growth.trees[i].members);
         free(growth.trees[i].vacancies);
         free(growth.trees[i].joined);

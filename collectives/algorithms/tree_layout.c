@@ -43,10 +43,9 @@ uint32_t double_tree_parent(uint32_t ranks, uint32_t tree, uint32_t rank)
 }
 
 /* Fills in all but the lanes. @p queue has room for every rank. Returns the tree's depth. */
-static uint32_t link_tree(struct tree_pair *pair, uint32_t tree, const uint32_t *parents,
+static uint32_t link_tree(struct tree_node *nodes, uint32_t *root, const uint32_t *parents,
                           uint32_t ranks, uint32_t *queue)
 {
-    struct tree_node *nodes = pair->nodes[tree];
     uint32_t queued = 1;
     uint32_t depth = 0;
 
@@ -54,11 +53,11 @@ static uint32_t link_tree(struct tree_pair *pair, uint32_t tree, const uint32_t 
         nodes[rank] = (struct tree_node){.parent = parents[rank], .size = 1};
     for (uint32_t rank = 0; rank < ranks; rank++) {
         if (parents[rank] == NO_RANK)
-            pair->roots[tree] = rank;
+            *root = rank;
         else
             nodes[parents[rank]].children[nodes[parents[rank]].child_count++] = rank;
     }
-    queue[0] = pair->roots[tree];
+    queue[0] = *root;
     for (uint32_t at = 0; at < queued; at++)
         for (uint32_t i = 0; i < nodes[queue[at]].child_count; i++)
             queue[queued++] = nodes[queue[at]].children[i];
@@ -78,51 +77,74 @@ static uint32_t link_tree(struct tree_pair *pair, uint32_t tree, const uint32_t 
     return depth;
 }
 
-static int choose_lanes(const struct group *group, struct tree_node *nodes, struct lane_plan *plan)
+static int choose_lanes(const struct group *group, struct tree_node *nodes, bool inwards,
+                        struct lane_plan *plan)
 {
     for (uint32_t rank = 0; rank < group->ranks; rank++) {
-        if (nodes[rank].parent == NO_RANK)
+        struct tree_node *node = &nodes[rank];
+
+        if (node->parent == NO_RANK)
             continue;
 
-        uint32_t parent_host = group->hosts[nodes[rank].parent];
-        int up = lane_plan_add(plan, group->hosts[rank], parent_host);
-        int down = lane_plan_add(plan, parent_host, group->hosts[rank]);
+        int lane = lane_plan_add(plan, group->hosts[inwards ? rank : node->parent],
+                                 group->hosts[inwards ? node->parent : rank]);
 
-        if (up < 0 || down < 0)
-            return -ENOMEM;
-        nodes[rank].lane_up = (uint32_t)up;
-        nodes[rank].lane_down = (uint32_t)down;
+        if (lane < 0)
+            return lane;
+        *(inwards ? &node->lane_up : &node->lane_down) = (uint32_t)lane;
     }
     return 0;
 }
 
-/* Attempt 0 is the classic pair, and the others are grown along the circuits. */
-static int lay_attempt(const struct group *group, uint32_t attempt, struct tree_pair *pair,
-                       struct layout_score *score)
+struct attempt {
+    const struct group *group;
+    struct tree_wishes wishes;
+    struct tree_layout *layout;
+    uint32_t *parents;
+    uint32_t *queue;
+};
+
+/* Number 0 is the classic pair, and the others are grown along the circuits. */
+static int shape_trees(const struct attempt *attempt, uint32_t number, uint32_t *depth)
 {
-    uint32_t ranks = group->ranks;
-    uint32_t *parents = ARRAY_NEW(uint32_t, (size_t)TREE_COUNT * ranks);
-    uint32_t *queue = ARRAY_NEW(uint32_t, ranks);
-    struct lane_plan plan;
-    int rc = lane_plan_init(&plan, group->routes) && parents && queue ? 0 : -ENOMEM;
+    struct tree_layout *layout = attempt->layout;
+    uint32_t ranks = attempt->group->ranks;
+    uint32_t count = number > 0 && attempt->wishes.one_way ? 2 * TREE_COUNT : TREE_COUNT;
 
-    *score = (struct layout_score){0};
-    if (rc == 0 && attempt > 0)
-        rc = trees_grow(group, attempt, parents);
-    for (uint32_t tree = 0; tree < TREE_COUNT && rc == 0; tree++) {
-        uint32_t *own = parents + (size_t)tree * ranks;
+    if (number > 0 && trees_grow(attempt->group, attempt->wishes, number, attempt->parents) < 0)
+        return -ENOMEM;
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t tree = i % TREE_COUNT;
+        uint32_t *parents = attempt->parents + (size_t)i * ranks;
+        struct tree_node *nodes = layout->storage + (size_t)i * ranks;
 
-        for (uint32_t rank = 0; attempt == 0 && rank < ranks; rank++)
-            own[rank] = double_tree_parent(ranks, tree, rank);
+        for (uint32_t rank = 0; number == 0 && rank < ranks; rank++)
+            parents[rank] = double_tree_parent(ranks, tree, rank);
 
-        uint32_t depth = link_tree(pair, tree, own, ranks, queue);
+        uint32_t levels = link_tree(nodes, &layout->roots[tree], parents, ranks, attempt->queue);
 
-        rc = choose_lanes(group, pair->nodes[tree], &plan);
-        *score = (struct layout_score){plan.peak, plan.crossings, MAX(depth, score->depth)};
+        *depth = MAX(*depth, levels);
+        layout->inwards[tree] = nodes;
+        if (i < TREE_COUNT)
+            layout->outwards[tree] = nodes;
     }
+    return 0;
+}
+
+static int lay_attempt(const struct attempt *attempt, uint32_t number, struct layout_score *score)
+{
+    const struct group *group = attempt->group;
+    struct lane_plan plan;
+    uint32_t depth = 0;
+    int rc = lane_plan_init(&plan, group->routes) ? shape_trees(attempt, number, &depth) : -ENOMEM;
+
+    for (uint32_t tree = 0; tree < TREE_COUNT && rc == 0; tree++) {
+        rc = choose_lanes(group, attempt->layout->inwards[tree], true, &plan);
+        if (rc == 0)
+            rc = choose_lanes(group, attempt->layout->outwards[tree], false, &plan);
+    }
+    *score = (struct layout_score){plan.peak, plan.crossings, depth};
     lane_plan_free(&plan);
-    free(parents);
-    free(queue);
     return rc;
 }
 
@@ -133,49 +155,62 @@ static bool is_better(struct layout_score a, struct layout_score b)
     return a.crossings != b.crossings ? a.crossings < b.crossings : a.depth < b.depth;
 }
 
-static bool has_circuit_within(const struct group *group)
+/* Whether circuits lead from the ranks straight to hosts, and whether any has no way back. */
+static bool survey_circuits(const struct group *group, bool *one_way)
 {
-    for (uint32_t i = 0; i < group->fabric->circuit_count; i++) {
-        const struct circuit *circuit = &group->fabric->circuits[i];
+    const struct fabric *fabric = group->fabric;
+    bool direct = false;
 
-        if (group->rank_of[circuit->from.node] != NO_RANK &&
-            !fabric_is_switch(group->fabric, circuit->to.node))
-            return true;
+    *one_way = false;
+    for (uint32_t i = 0; i < fabric->circuit_count; i++) {
+        if (group->rank_of[fabric->circuits[i].from.node] == NO_RANK ||
+            fabric_is_switch(fabric, fabric->circuits[i].to.node))
+            continue;
+        direct = true;
+        *one_way = *one_way || fabric_reverse(fabric, i) == NO_CIRCUIT;
     }
-    return false;
+    return direct;
 }
 
-int tree_pair_lay(const struct group *group, struct tree_pair *pair, struct error *err)
+static int lay_best(struct attempt *attempt)
 {
-    uint32_t grown =
-        has_circuit_within(group) ? CLAMP(GROWTH_BUDGET / group->ranks, 2, GROWTH_ATTEMPTS_MAX) : 0;
+    bool has_one_way;
+    bool direct = survey_circuits(attempt->group, &has_one_way);
+    uint32_t grown = CLAMP(GROWTH_BUDGET / attempt->group->ranks, 2, GROWTH_ATTEMPTS_MAX);
     struct layout_score best = {.peak = INFINITY};
-    uint32_t best_attempt = 0;
-    int rc = 0;
+    uint32_t best_number = 0;
 
-    for (uint32_t tree = 0; tree < TREE_COUNT; tree++) {
-        pair->nodes[tree] = ARRAY_NEW(struct tree_node, group->ranks);
-        if (!pair->nodes[tree])
-            rc = -ENOMEM;
-    }
-    for (uint32_t attempt = 0; grown && attempt <= grown && rc == 0; attempt++) {
+    attempt->wishes.one_way = attempt->wishes.one_way && has_one_way;
+    for (uint32_t number = 0; direct && number <= grown; number++) {
         struct layout_score score;
 
-        rc = lay_attempt(group, attempt, pair, &score);
+        if (lay_attempt(attempt, number, &score) < 0)
+            return -ENOMEM;
         if (is_better(score, best)) {
             best = score;
-            best_attempt = attempt;
+            best_number = number;
         }
     }
-    if (rc == 0 && lay_attempt(group, best_attempt, pair, &best) == 0)
-        return 0;
-    tree_pair_free(pair);
-    return error_no_memory(err);
+    return lay_attempt(attempt, best_number, &best);
 }
 
-void tree_pair_free(struct tree_pair *pair)
+int tree_layout_make(struct tree_layout *layout, const struct group *group,
+                     struct tree_wishes wishes)
 {
-    for (uint32_t tree = 0; tree < TREE_COUNT; tree++)
-        free(pair->nodes[tree]);
-    *pair = (struct tree_pair){0};
+    size_t nodes = (size_t)2 * TREE_COUNT * group->ranks;
+    struct attempt attempt = {group, wishes, layout, ARRAY_NEW(uint32_t, nodes),
+                              ARRAY_NEW(uint32_t, group->ranks)};
+
+    *layout = (struct tree_layout){.storage = ARRAY_NEW(struct tree_node, nodes)};
+
+    int rc = layout->storage && attempt.parents && attempt.queue ? lay_best(&attempt) : -ENOMEM;
+
+    free(attempt.parents);
+    free(attempt.queue);
+    return rc;
+}
+
+void tree_layout_free(struct tree_layout *layout)
+{
+    free(layout->storage);
 }

@@ -18,15 +18,28 @@ struct tree_node {
     uint32_t size;
 };
 
-struct tree_pair {
-    struct tree_node *nodes[TREE_COUNT]; /* by rank */
+/*
+ * Data flows inwards on one pair of trees and outwards on another, with the same roots. Mostly the
+ * two are one. Where they differ, only lane_up of the first and lane_down of the second are set.
+ */
+struct tree_layout {
+    struct tree_node *inwards[TREE_COUNT]; /* by rank */
+    struct tree_node *outwards[TREE_COUNT];
     uint32_t roots[TREE_COUNT];
+    struct tree_node *storage;
+};
+
+struct tree_wishes {
+    bool one_way;  /* data flows only to and from the roots, so a tree may use one-way circuits */
+    uint32_t root; /* of such trees, or NO_RANK for any */
 };
 
 /* The parent of a rank in the classic double binary tree, which ignores the fabric. */
 uint32_t double_tree_parent(uint32_t ranks, uint32_t tree, uint32_t rank);
 
-int tree_pair_lay(const struct group *group, struct tree_pair *pair, struct error *err);
-void tree_pair_free(struct tree_pair *pair);
+/* Returns 0 or -ENOMEM. Call tree_layout_free() after either. */
+int tree_layout_make(struct tree_layout *layout, const struct group *group,
+                     struct tree_wishes wishes);
+void tree_layout_free(struct tree_layout *layout);
 
 #endif

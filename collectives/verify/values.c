@@ -27,7 +27,8 @@ void values_free(struct values *values)
 
 uint32_t values_reduce(struct values *values, uint32_t held, uint32_t arriving)
 {
-    uint64_t key = hash_mix((uint64_t)held << 32 | arriving); /* one to one */
+    /* Every operation is commutative to the bit, and the hash is one to one. */
+    uint64_t key = hash_mix((uint64_t)MIN(held, arriving) << 32 | MAX(held, arriving));
     struct value *value = map_get(&values->of_operands, key);
 
     if (!value) {

@@ -1,45 +1,37 @@
 /*
- * With a window of one slice, a send and the step that meets it start and end together, so the two
- * are one node of a graph of waits. Rounds add nothing to it: they match at both ends and never
- * fall, so a cycle could only lie within one round.
+ * With a window of one slice, a send and the step that meets it move together, so the two are one
+ * node of a graph of waits. A cycle in it hangs in two cases: if it is all waits for data, or if it
+ * holds a wait for the whole of a stream's last transfer. Any other cycle, such as two ranks that
+ * swap a chunk, moves on a slice at a time. Rounds add nothing: they match at both ends and never
+ * fall, so a cycle could only lie within one.
  */
 #include "collectives/verify/waits.h"
 
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "collectives/verify/components.h"
 
-#define NO_WAIT UINT32_MAX
 /* A transfer has two inputs, and holds up the next of its stream and its sender's next write. */
 #define WAITS_PER_TRANSFER 4
-
-struct wait {
-    uint32_t waiter;
-    uint32_t next; /* of those on the same transfer */
-};
-
-struct wait_node {
-    uint32_t first_wait;
-    uint32_t waiting_for; /* how many transfers that are not yet in the order */
-    uint32_t stuck_on;    /* one of those */
-};
 
 struct wait_graph {
     const struct transfer_list *list;
     struct transfer_inputs *inputs;
-    struct wait_node *nodes;
-    struct wait *waits;
-    uint32_t wait_count;
+    struct digraph waits; /* from a transfer to one that it waits for */
+    uint32_t *component;
     uint32_t *writes; /* for each chunk, while one rank is scanned; else NO_TRANSFER */
+    struct step_ref *fault;
 };
 
 static void add_wait(struct wait_graph *graph, uint32_t waiter, uint32_t earlier)
 {
+    struct digraph *waits = &graph->waits;
+
     if (waiter == NO_TRANSFER || earlier == NO_TRANSFER)
         return;
-    graph->waits[graph->wait_count] = (struct wait){waiter, graph->nodes[earlier].first_wait};
-    graph->nodes[earlier].first_wait = graph->wait_count++;
-    graph->nodes[waiter].waiting_for++;
+    waits->arcs[waits->arc_count] = (struct arc){earlier, waits->first_arc[waiter]};
+    waits->first_arc[waiter] = waits->arc_count++;
 }
 
 static void forget_writes(struct wait_graph *graph, uint32_t rank)
@@ -89,50 +81,52 @@ static void wait_for_sends(struct wait_graph *graph, uint32_t rank)
     forget_writes(graph, rank);
 }
 
-/* Returns how many transfers can run. */
-static uint32_t sort_transfers(struct wait_graph *graph, uint32_t *order)
+static int require_no_cycle(const struct wait_graph *graph, uint32_t waiter, uint32_t earlier,
+                            struct error *err)
 {
-    uint32_t count = 0;
+    if (waiter == NO_TRANSFER || earlier == NO_TRANSFER ||
+        graph->component[waiter] != graph->component[earlier])
+        return 0;
 
-    for (uint32_t number = 0; number < graph->list->count; number++)
-        if (graph->nodes[number].waiting_for == 0)
-            order[count++] = number;
-    for (uint32_t done = 0; done < count; done++)
-        for (uint32_t at = graph->nodes[order[done]].first_wait; at != NO_WAIT;
-             at = graph->waits[at].next)
-            if (--graph->nodes[graph->waits[at].waiter].waiting_for == 0)
-                order[count++] = graph->waits[at].waiter;
-    return count;
+    const struct transfer *first = &graph->list->transfers[waiter];
+    const struct transfer *second = &graph->list->transfers[earlier];
+
+    *graph->fault = first->send;
+    return error_input(err,
+                       "steps wait in a cycle: chunk %u from rank %u to rank %u waits for chunk %u "
+                       "from rank %u to rank %u, which in turn waits for it",
+                       first->chunk, first->send.rank, first->arrival.rank, second->chunk,
+                       second->send.rank, second->arrival.rank);
 }
 
-/* Each transfer that is left waits for another, so following those long enough ends in a cycle. */
-static int report_cycle(struct wait_graph *graph, struct step_ref *fault, struct error *err)
+static int order_data(struct wait_graph *graph, uint32_t ranks, uint32_t *order, struct error *err)
 {
-    struct wait_node *nodes = graph->nodes;
-    uint32_t start = 0;
-    uint32_t length = 1;
+    for (uint32_t rank = 0; rank < ranks; rank++)
+        wait_for_writes(graph, rank);
+    if (!digraph_components(&graph->waits, graph->component, order))
+        return error_no_memory(err);
+    for (uint32_t number = 0; number < graph->list->count; number++)
+        if (require_no_cycle(graph, number, graph->inputs[number].at_sender, err) < 0 ||
+            require_no_cycle(graph, number, graph->inputs[number].at_receiver, err) < 0)
+            return -EINVAL;
+    return 0;
+}
 
-    for (uint32_t number = 0; number < graph->list->count; number++) {
-        if (nodes[number].waiting_for == 0)
-            continue;
-        start = number;
-        for (uint32_t at = nodes[number].first_wait; at != NO_WAIT; at = graph->waits[at].next)
-            nodes[graph->waits[at].waiter].stuck_on = number;
-    }
-    for (uint32_t i = 0; i < graph->list->count; i++)
-        start = nodes[start].stuck_on;
-    for (uint32_t at = nodes[start].stuck_on; at != start; at = nodes[at].stuck_on)
-        length++;
+static int check_streams(struct wait_graph *graph, uint32_t ranks, struct error *err)
+{
+    uint32_t *order = ARRAY_NEW(uint32_t, graph->list->count);
 
-    const struct transfer *first = &graph->list->transfers[start];
-    const struct transfer *second = &graph->list->transfers[nodes[start].stuck_on];
+    for (uint32_t rank = 0; rank < ranks; rank++)
+        wait_for_sends(graph, rank);
 
-    *fault = first->send;
-    return error_input(err,
-                       "%u transfers wait for each other in a cycle: chunk %u from rank %u to rank "
-                       "%u waits for chunk %u from rank %u to rank %u",
-                       length, first->chunk, first->send.rank, first->arrival.rank, second->chunk,
-                       second->send.rank, second->arrival.rank);
+    int rc = order && digraph_components(&graph->waits, graph->component, order)
+                 ? 0
+                 : error_no_memory(err);
+
+    for (uint32_t number = 0; rc == 0 && number < graph->list->count; number++)
+        rc = require_no_cycle(graph, graph->list->transfers[number].next, number, err);
+    free(order);
+    return rc;
 }
 
 int waits_order(const struct schedule *schedule, const struct transfer_list *list,
@@ -143,24 +137,26 @@ int waits_order(const struct schedule *schedule, const struct transfer_list *lis
     struct wait_graph graph = {
         .list = list,
         .inputs = inputs,
-        .nodes = ARRAY_NEW(struct wait_node, list->count),
-        .waits = ARRAY_NEW(struct wait, (size_t)WAITS_PER_TRANSFER * list->count),
+        .waits = {list->count, ARRAY_NEW(uint32_t, list->count),
+                  ARRAY_NEW(struct arc, (size_t)WAITS_PER_TRANSFER * list->count)},
+        .component = ARRAY_NEW(uint32_t, list->count),
         .writes = ARRAY_NEW(uint32_t, chunks),
+        .fault = fault,
     };
-    int rc = graph.nodes && graph.waits && graph.writes ? 0 : error_no_memory(err);
+    bool ready = graph.waits.first_arc && graph.waits.arcs && graph.component && graph.writes;
 
-    for (size_t chunk = 0; rc == 0 && chunk < chunks; chunk++)
+    for (size_t chunk = 0; ready && chunk < chunks; chunk++)
         graph.writes[chunk] = NO_TRANSFER;
-    for (uint32_t number = 0; rc == 0 && number < list->count; number++)
-        graph.nodes[number].first_wait = NO_WAIT;
-    for (uint32_t rank = 0; rc == 0 && rank < schedule->ranks; rank++) {
-        wait_for_writes(&graph, rank);
-        wait_for_sends(&graph, rank);
-    }
-    if (rc == 0 && sort_transfers(&graph, order) < list->count)
-        rc = report_cycle(&graph, fault, err);
-    free(graph.nodes);
-    free(graph.waits);
+    for (uint32_t number = 0; ready && number < list->count; number++)
+        graph.waits.first_arc[number] = NO_ARC;
+
+    int rc = ready ? order_data(&graph, schedule->ranks, order, err) : error_no_memory(err);
+
+    if (rc == 0)
+        rc = check_streams(&graph, schedule->ranks, err);
+    free(graph.waits.first_arc);
+    free(graph.waits.arcs);
+    free(graph.component);
     free(graph.writes);
     return rc;
 }

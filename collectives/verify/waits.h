@@ -11,9 +11,9 @@ struct transfer_inputs {
 };
 
 /*
- * Fills @p inputs, and @p order with an order in which the transfers can run one at a time, each to
- * its end. Both have room for every transfer. If there is no such order it gives -EINVAL, with a
- * step that waits in a cycle at @p fault.
+ * Fills @p inputs, and @p order with an order in which each transfer follows its inputs. Both have
+ * room for every transfer. If the schedule could hang at any size it gives -EINVAL, with a step
+ * that waits in a cycle at @p fault.
  */
 int waits_order(const struct schedule *schedule, const struct transfer_list *list,
                 struct transfer_inputs *inputs, uint32_t *order, struct step_ref *fault,

@@ -88,23 +88,51 @@ Test(schedule_file, ranks_that_reduce_in_different_orders)
         1, "different orders");
 }
 
-Test(schedule_file, steps_that_wait_in_a_cycle)
+Test(schedule_file, ranks_that_wait_for_each_others_data)
+{
+    assert_refused(FILE_OF("allreduce", 1, "{reduce: 0, from: 1}, {send: 0, to: 1}",
+                           "{reduce: 0, from: 0}, {send: 0, to: 0}"),
+                   0, "steps wait in a cycle");
+}
+
+static void assert_accepted(const char *path)
 {
     struct schedule *schedule;
     struct error err;
-    const char *const cycles[][2] = {
-        /* Each waits for the other's data. */
-        {"{reduce: 0, from: 1}, {send: 0, to: 1}", "{reduce: 0, from: 0}, {send: 0, to: 0}"},
-        /* Neither may overwrite the chunk until the other has taken it. */
-        {"{send: 0, to: 1}, {reduce: 0, from: 1}", "{send: 0, to: 0}, {reduce: 0, from: 0}"},
-    };
 
-    for (size_t i = 0; i < ARRAY_SIZE(cycles); i++) {
-        const char *path = FILE_OF("allreduce", 2, cycles[i][0], cycles[i][1]);
+    assert_ok(schedule_file_load(path, NULL, &schedule, &err), err);
+    schedule_file_free(schedule);
+}
 
-        cr_assert_eq(schedule_file_load(path, NULL, &schedule, &err), -EINVAL);
-        assert_contains(err.text, "transfers wait for each other in a cycle");
+Test(schedule_file, recursive_doubling_swaps_chunks_and_is_right)
+{
+    assert_accepted(
+        FILE_OF("allreduce", 1,
+                "{send: 0, to: 1}, {reduce: 0, from: 1}, {send: 0, to: 2}, {reduce: 0, from: 2}",
+                "{send: 0, to: 0}, {reduce: 0, from: 0}, {send: 0, to: 3}, {reduce: 0, from: 3}",
+                "{send: 0, to: 3}, {reduce: 0, from: 3}, {send: 0, to: 0}, {reduce: 0, from: 0}",
+                "{send: 0, to: 2}, {reduce: 0, from: 2}, {send: 0, to: 1}, {reduce: 0, from: 1}"));
+}
+
+/* The ranks swap both chunks, but start with different ones. */
+static const char *crossed_swaps(uint32_t lane)
+{
+    const char *steps[2];
+
+    for (uint32_t rank = 0; rank < 2; rank++) {
+        uint32_t other = 1 - rank;
+
+        steps[rank] = format_text("{send: %u, to: %u}, {send: %u, to: %u, lane: %u}, "
+                                  "{reduce: %u, from: %u}, {reduce: %u, from: %u, lane: %u}",
+                                  rank, other, other, other, lane, other, other, rank, other, lane);
     }
+    return FILE_OF("allreduce", 2, steps[0], steps[1]);
+}
+
+Test(schedule_file, a_cycle_through_a_stream_is_broken_by_a_second_lane)
+{
+    assert_refused(crossed_swaps(0), 0, "steps wait in a cycle");
+    assert_accepted(crossed_swaps(1));
 }
 
 Test(schedule_file, ends_that_do_not_meet)

@@ -226,6 +226,16 @@ Test(schedules, trees_take_a_circuit_for_each_edge_where_there_are_enough)
     close_bench(ring);
 }
 
+Test(schedules, trees_do_not_relay_round_a_one_way_ring)
+{
+    struct bench bench = open_bench("ring:12@one-way=true");
+    struct price price = price_of(bench, allreduce(ALGO_TREE, 8));
+
+    cr_assert_eq(price.frames, 2 * 2 * 11);
+    price_free(&price);
+    close_bench(bench);
+}
+
 Test(schedules, the_classic_double_tree_is_nccls)
 {
     const int parents[2][TREE_COUNT][13] = {
