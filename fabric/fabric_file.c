@@ -50,8 +50,18 @@ struct job_keys {
     yaml_node_t *ranks;
 };
 
+static int parse_job_id(const char *text, void *field, struct error *err)
+{
+    uint64_t id;
+    int rc = parse_integer(text, 0, UINT32_MAX, &id, err);
+
+    if (rc == 0)
+        *(uint32_t *)field = (uint32_t)id;
+    return rc;
+}
+
 static const struct setting job_key_table[] = {
-    SETTING("id", parse_count, struct job_keys, job.id),
+    SETTING("id", parse_job_id, struct job_keys, job.id),
     SETTING("dilation", parse_factor, struct job_keys, job.dilation),
     SETTING("ranks", NULL, struct job_keys, ranks),
     {0},

@@ -48,12 +48,8 @@ static void copy_wiring(struct fabric_builder *builder, const struct fabric *sou
     }
 }
 
-static int check_fit(const struct fabric *whole, const struct shard *shard,
-                     const struct fabric *part, struct error *err)
+static int check_fit(const struct fabric *whole, const struct fabric *part, struct error *err)
 {
-    if (part->hosts != shard->count)
-        return error_input(err, "the fabric has %u hosts, but the shard has %u", part->hosts,
-                           shard->count);
     if (part->switches)
         return error_input(err, "a shard is made of circuits: apply packet switches to all hosts");
     if (part->settings.mtu != whole->settings.mtu)
@@ -71,7 +67,7 @@ int shard_merge(const struct fabric *whole, const struct shard *shard, const str
     struct fabric_builder builder;
 
     *merged = NULL;
-    if (check_fit(whole, shard, part, err) < 0)
+    if (check_fit(whole, part, err) < 0)
         return -EINVAL;
     for (uint32_t rank = 0; rank < shard->count; rank++)
         hosts = MAX(hosts, shard->hosts[rank] + 1);

@@ -16,8 +16,9 @@ struct shard {
 parse_fn parse_shard; /* struct shard, from "h0-h3,h8" or "0-3,8" */
 
 /*
- * Puts @p part on the shard's hosts, in place of every circuit and ring that touched them. The
- * result has the settings of @p whole, and grows if the shard needs more hosts or ports.
+ * Puts @p part, which has as many, on the shard's hosts, in place of every circuit and ring that
+ * touched them. The result has the settings of @p whole, and grows if the shard needs more hosts or
+ * ports.
  */
 int shard_merge(const struct fabric *whole, const struct shard *shard, const struct fabric *part,
                 struct fabric **merged, struct error *err);

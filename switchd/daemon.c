@@ -174,21 +174,6 @@ static void patch_next(struct network *network, void *argument)
             network_darken(network, i, work->lit_at[i]);
 }
 
-static void count_queued(struct network *network, void *frames)
-{
-    *(uint64_t *)frames = network_totals(network)->queued_frames;
-}
-
-static int check_dilation(struct daemon *daemon, double dilation, struct error *err)
-{
-    uint64_t queued = 0;
-
-    if (dilation != daemon->state.dilation)
-        forwarder_call(daemon->forwarder, count_queued, &queued);
-    return queued ? error_set(err, EBUSY, "the dilation cannot change while circuits carry frames")
-                  : 0;
-}
-
 static int save_and_patch(struct patch_work *work)
 {
     struct daemon *daemon = work->daemon;
@@ -211,10 +196,8 @@ int daemon_change(struct daemon *daemon, const struct saved_state *next, struct 
 {
     struct patch_work work = {daemon, next, ARRAY_NEW(int64_t, next->fabric->circuit_count),
                               .err = err};
-    int rc = work.lit_at ? check_dilation(daemon, next->dilation, err) : error_no_memory(err);
+    int rc = work.lit_at ? open_ports(daemon, next->fabric, err) : error_no_memory(err);
 
-    if (rc == 0)
-        rc = open_ports(daemon, next->fabric, err);
     if (rc == 0)
         rc = save_and_patch(&work);
     free(work.lit_at);

@@ -1,13 +1,11 @@
 #include "switchd/forwarder.h"
 
-#include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
-#include <unistd.h>
 
 #include "base/array.h"
 #include "base/map.h"
@@ -51,8 +49,6 @@ struct forwarder {
     pthread_mutex_t callers;
     sem_t call_done;
     int doorbell;
-    clockid_t cpu_clock;
-    int schedstat; /* the thread's own file in /proc */
 };
 
 static int deliver(void *context, struct port_ref name, void **frames, uint32_t count)
@@ -217,7 +213,6 @@ static void *forward(void *argument)
     /* By default the kernel may fire a timer 50 us late. */
     prctl(PR_SET_TIMERSLACK, 1UL);
     prctl(PR_SET_NAME, "weft-forward");
-    forwarder->schedstat = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
     for (;;) {
         answer_call(forwarder);
         run_round(forwarder, await_work(forwarder));
@@ -275,7 +270,6 @@ int forwarder_start(struct forwarder **forwarder, bool busy_poll, struct error *
     errno = pthread_create(&thread, NULL, forward, made);
     if (errno)
         return error_system(err, "cannot start the forwarding thread");
-    pthread_getcpuclockid(thread, &made->cpu_clock);
     return 0;
 }
 
@@ -380,16 +374,4 @@ static void detach(struct network *network, void *argument)
 void forwarder_attach(struct forwarder *forwarder, struct port *port, bool attached)
 {
     forwarder_call(forwarder, attached ? attach : detach, &(struct port_change){forwarder, port});
-}
-
-struct thread_time forwarder_thread_time(const struct forwarder *forwarder)
-{
-    struct thread_time time = {.cpu_ns = clock_read(forwarder->cpu_clock)};
-    char text[96] = "";
-    const char *second_field =
-        pread(forwarder->schedstat, text, sizeof(text) - 1, 0) > 0 ? strchr(text, ' ') : NULL;
-
-    if (second_field)
-        time.run_queue_ns = strtoll(second_field, NULL, 10);
-    return time;
 }

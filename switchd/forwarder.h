@@ -16,12 +16,6 @@ struct link_time {
     int64_t starved_ns; /* left idle although the sender had frames waiting */
 };
 
-/* What the kernel knows of the thread. */
-struct thread_time {
-    int64_t cpu_ns;
-    int64_t run_queue_ns; /* spent waiting for a core */
-};
-
 /* The thread runs until the process ends. */
 int forwarder_start(struct forwarder **forwarder, bool busy_poll, struct error *err);
 
@@ -46,7 +40,5 @@ void forwarder_attach(struct forwarder *forwarder, struct port *port, bool attac
 /* Has the port read whenever @p descriptor is signalled. These two never wait for the thread. */
 int forwarder_watch(struct forwarder *forwarder, struct port *port, int descriptor);
 void forwarder_unwatch(struct forwarder *forwarder, int descriptor);
-
-struct thread_time forwarder_thread_time(const struct forwarder *forwarder);
 
 #endif

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/thread_usage.h"
 #include "fabric/settings.h"
 #include "switchd/methods.h"
 
@@ -18,6 +19,7 @@ struct snapshot {
     int64_t now;
     struct network_totals totals;
     struct link_time link_time;
+    struct thread_usage usage;
     struct circuit_status *circuits;
 };
 
@@ -25,6 +27,7 @@ static void take_snapshot(struct network *network, void *argument)
 {
     struct snapshot *snapshot = argument;
 
+    snapshot->usage = thread_usage_read();
     snapshot->now = clock_now();
     snapshot->totals = *network_totals(network);
     snapshot->link_time = forwarder_link_time(snapshot->daemon->forwarder);
@@ -128,12 +131,13 @@ static json_t *describe_panel(const struct fabric *fabric)
 static json_t *describe_forwarder(const struct snapshot *snapshot)
 {
     const struct network_lateness *lateness = &snapshot->totals.lateness;
-    struct thread_time time = forwarder_thread_time(snapshot->daemon->forwarder);
+    const struct thread_usage *usage = &snapshot->usage;
 
-    return json_pack("{s:b, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "busy_poll",
-                     snapshot->daemon->busy_poll, "cpu_ns", (json_int_t)time.cpu_ns, "run_queue_ns",
-                     (json_int_t)time.run_queue_ns, "releases", (json_int_t)lateness->releases,
-                     "late_total_ns", (json_int_t)lateness->total_ns, "late_worst_ns",
+    return json_pack("{s:b, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "busy_poll",
+                     snapshot->daemon->busy_poll, "cpu_ns", (json_int_t)usage->cpu_ns,
+                     "run_queue_ns", (json_int_t)usage->wait_ns, "turns", (json_int_t)usage->turns,
+                     "releases", (json_int_t)lateness->releases, "late_total_ns",
+                     (json_int_t)lateness->total_ns, "late_worst_ns",
                      (json_int_t)lateness->worst_ns, "stalled_ns", (json_int_t)lateness->stalled_ns,
                      "carried_ns", (json_int_t)snapshot->link_time.carried_ns, "starved_ns",
                      (json_int_t)snapshot->link_time.starved_ns);

@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "fabric/fabric_file.h"
+#include "fabric/port_choice.h"
 #include "fabric/settings.h"
 #include "fabric/shard.h"
 #include "switchd/methods.h"
@@ -15,6 +16,7 @@ struct transaction {
     struct shard shard; /* no hosts for the whole fabric */
     double dilation;    /* 0 keeps the daemon's */
     int64_t generation; /* that the client last saw */
+    int any_ports;
 };
 
 void transaction_free(struct transaction *transaction)
@@ -76,23 +78,43 @@ static int check_neighbours(const struct daemon *daemon, const struct shard *sha
     return 0;
 }
 
-/* The fabric that the transaction would make of the present one. */
+/* The transaction's own fabric, with the ports that it will have. */
+static int read_given(const struct fabric *present, const struct transaction *transaction,
+                      struct fabric **given, struct error *err)
+{
+    const struct shard *shard = &transaction->shard;
+    struct fabric *written;
+    int rc = fabric_file_parse("fabric", transaction->text, transaction->length,
+                               &FABRIC_SETTINGS_UNSET, &written, err);
+
+    *given = written;
+    if (rc < 0)
+        return rc;
+    free(written->job.ports);
+    written->job = (struct job_placement){0};
+    if (shard->count && shard->count != written->hosts)
+        return error_input(err, "the fabric has %u hosts, but the shard has %u", written->hosts,
+                           shard->count);
+    if (!transaction->any_ports)
+        return 0;
+    rc = fabric_choose_ports(written, present, shard, given, err);
+    fabric_free(written);
+    return rc;
+}
+
+/* The fabric that the transaction would make of the present one. Free it after any result. */
 static int resolve(const struct daemon *daemon, const struct transaction *transaction,
                    struct fabric **next, struct error *err)
 {
     const struct fabric *present = daemon->state.fabric;
-    struct fabric *given;
-    int rc = fabric_file_parse("fabric", transaction->text, transaction->length,
-                               &FABRIC_SETTINGS_UNSET, &given, err);
+    int rc = read_given(present, transaction, next, err);
 
-    *next = given;
     if (rc < 0)
         return rc;
 
+    struct fabric *given = *next;
     struct panel_settings panel = given->settings.panel;
 
-    free(given->job.ports);
-    given->job = (struct job_placement){0};
     if (transaction->shard.count) {
         rc = shard_merge(present, &transaction->shard, given, next, err);
         fabric_free(given);
@@ -121,9 +143,9 @@ static int read_transaction(const struct daemon *daemon, json_t *params,
     const char *hosts = NULL;
     const char *text;
 
-    if (rpc_unpack(params, err, "{s:s%, s?s, s?F, s?I}", "fabric", &text, &transaction->length,
-                   "hosts", &hosts, "dilation", &transaction->dilation, "generation",
-                   &generation) < 0)
+    if (rpc_unpack(params, err, "{s:s%, s?s, s?F, s?I, s?b}", "fabric", &text, &transaction->length,
+                   "hosts", &hosts, "dilation", &transaction->dilation, "generation", &generation,
+                   "any_ports", &transaction->any_ports) < 0)
         return -EINVAL;
     if (json_object_get(params, "dilation") && !dilation_is_valid(transaction->dilation))
         return error_input(err, "the dilation must be from 1 to a billion");

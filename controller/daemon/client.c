@@ -16,10 +16,6 @@
 
 #define RECEIVE_STEP ((size_t)64 << 10)
 
-/* The last acknowledgements of a finished job may still be on their way. */
-#define IDLE_PATIENCE_NS (2 * NS_PER_S)
-#define IDLE_RETRY_NS NS_PER_MS
-
 static int no_daemon(const char *dir, struct error *err)
 {
     return error_set(err, ENOENT, "no daemon is running in %s: start one with 'weft up'", dir);
@@ -188,42 +184,26 @@ int daemon_call(struct daemon_client *client, const char *method, json_t *params
     return rc;
 }
 
-static void sleep_for(int64_t ns)
-{
-    struct timespec until = clock_timespec(clock_now() + ns);
-
-    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL) == EINTR)
-        continue;
-}
-
 static int64_t microseconds_as_ns(const json_t *object, const char *key)
 {
     return llround(json_number_value(json_object_get(object, key)) * (double)NS_PER_US);
 }
 
-int daemon_commit(struct daemon_client *client, json_t **result, struct error *err)
+int64_t daemon_wait_ns(const json_t *result)
 {
-    int64_t deadline = clock_now() + IDLE_PATIENCE_NS;
-    int rc;
+    return microseconds_as_ns(result, "wall_wait_us");
+}
 
-    while ((rc = daemon_call(client, "commit", NULL, result, err)) == -EBUSY &&
-           clock_now() < deadline)
-        sleep_for(IDLE_RETRY_NS);
-    if (rc < 0)
-        return rc;
+int daemon_await(const struct daemon_client *client, const json_t *result, struct error *err)
+{
+    int64_t until = clock_now() + daemon_wait_ns(result);
 
-    /* The daemon says nothing unasked, so only its end can cut this wait short. */
-    int64_t lit_at = clock_now() + microseconds_as_ns(*result, "wall_wait_us");
-
-    while (clock_now() < lit_at) {
+    while (clock_now() < until) {
         struct pollfd watched = {.fd = client->socket, .events = POLLRDHUP};
-        struct timespec left = clock_timespec(MAX(lit_at - clock_now(), 0));
+        struct timespec left = clock_timespec(MAX(until - clock_now(), 0));
 
-        if (ppoll(&watched, 1, &left, NULL) > 0) {
-            json_decref(*result);
-            *result = NULL;
+        if (ppoll(&watched, 1, &left, NULL) > 0)
             return daemon_gone(err);
-        }
     }
     return 0;
 }
@@ -256,12 +236,13 @@ int daemon_apply(struct daemon_client *client, const struct fabric *fabric, doub
     int rc = stage_whole(client, fabric, dilation, err);
 
     if (rc == 0)
-        rc = daemon_commit(client, &result, err);
+        rc = daemon_call(client, "commit", NULL, &result, err);
     if (rc < 0)
         return rc;
     repatch->circuits_moved =
         (uint32_t)json_integer_value(json_object_get(result, "circuits_moved"));
     repatch->dark_ns = microseconds_as_ns(result, "dark_us");
+    rc = daemon_await(client, result, err);
     json_decref(result);
-    return 0;
+    return rc;
 }

@@ -26,7 +26,7 @@ void daemon_disconnect(struct daemon_client *client);
 
 /*
  * Takes over @p params, which may be NULL. The caller frees @p result, or passes NULL.
- * Errors: -EINVAL for bad parameters, -ESTALE for a stale generation, -EBUSY for circuits in use,
+ * Errors: -EINVAL for bad parameters, -ESTALE for a stale generation, -EBUSY for ports in use,
  * -ETIMEDOUT, and -EPIPE when the daemon has gone.
  */
 int daemon_call(struct daemon_client *client, const char *method, json_t *params, json_t **result,
@@ -42,12 +42,13 @@ int daemon_prepare(struct daemon_client *client, const struct fabric *fabric, st
 /*
  * Makes @p fabric the whole fabric, with its own panel and no other, and waits until all of it
  * forwards. The dark time is in fabric time, as it ran: divided by the panel's shrink. The dilation
- * may change while clients are attached, once no circuit holds a frame.
+ * may change while clients are attached: frames already on their way keep their time.
  */
 int daemon_apply(struct daemon_client *client, const struct fabric *fabric, double dilation,
                  struct repatch *repatch, struct error *err);
 
-/* Commits what this client has staged, and waits until it forwards. The caller frees @p result. */
-int daemon_commit(struct daemon_client *client, json_t **result, struct error *err);
+/* How long the panel still needs, by the result of `stage`, `commit` or `job`; and that wait. */
+int64_t daemon_wait_ns(const json_t *result);
+int daemon_await(const struct daemon_client *client, const json_t *result, struct error *err);
 
 #endif

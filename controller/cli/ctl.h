@@ -1,0 +1,67 @@
+/* What the actions of `weft ctl` share. */
+#ifndef CONTROLLER_CLI_CTL_H
+#define CONTROLLER_CLI_CTL_H
+
+#include "base/flags.h"
+#include "controller/daemon/client.h"
+
+struct ctl {
+    const char *dir;
+    bool json;
+    uint64_t seed;
+    struct daemon_client client;
+};
+
+/* Gets the action's name as argv[0]. */
+typedef int ctl_action_fn(struct ctl *ctl, int argc, char **argv, struct error *err);
+
+ctl_action_fn ctl_status;
+ctl_action_fn ctl_top;
+ctl_action_fn ctl_apply;
+ctl_action_fn ctl_stage;
+ctl_action_fn ctl_cut;
+ctl_action_fn ctl_restore;
+ctl_action_fn ctl_impair;
+ctl_action_fn ctl_capture;
+ctl_action_fn ctl_events;
+
+/* The flags of every action. Their target is the struct ctl. */
+extern const struct setting ctl_option_table[];
+
+/* As flags_parse(), and refuses any number of arguments but @p wanted. */
+int ctl_parse(const struct usage *usage, const struct flag_group *groups, int wanted, int argc,
+              char **argv, struct error *err);
+
+/* As daemon_call(), and connects first if it has to. */
+int ctl_call(struct ctl *ctl, const char *method, json_t *params, json_t **result,
+             struct error *err);
+
+/* Prints @p result as the command's JSON if that was asked for, and else @p format. Frees it. */
+int ctl_report(const struct ctl *ctl, json_t *result, struct error *err, const char *format, ...)
+    PRINTF_LIKE(4, 5);
+
+/* From now on Ctrl-C and SIGTERM end the action in good order, through ctl_is_interrupted(). */
+void ctl_catch_interrupts(void);
+bool ctl_is_interrupted(void);
+
+/* Waits for an event. -ETIMEDOUT at the deadline or after an interrupt. The caller frees it. */
+int ctl_next_event(struct ctl *ctl, int64_t deadline, json_t **event, struct error *err);
+
+static inline json_int_t ctl_integer(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+static inline double ctl_number(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
+static inline const char *ctl_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+
+    return text ? text : "";
+}
+
+#endif

@@ -1,0 +1,267 @@
+/* `weft ctl status` and `top`. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "controller/cli/ctl.h"
+
+#define CLEAR_SCREEN "\033[H\033[2J"
+#define TOP_OTHER_LINES 5U
+
+struct status_options {
+    bool reset;
+};
+
+struct top_options {
+    int64_t interval_ns;
+    uint32_t count; /* 0 for no end */
+};
+
+static const struct setting status_table[] = {
+    SETTING("reset", parse_bool, struct status_options, reset,
+            .help = "afterwards, start peaks and host_limited afresh"),
+    {0},
+};
+
+static const struct setting top_table[] = {
+    SETTING("interval", parse_time, struct top_options, interval_ns, .value = "TIME",
+            .help = "between tables, on the wall clock (1s)"),
+    SETTING("count", parse_positive, struct top_options, count, .value = "N",
+            .help = "stop after this many tables (no end on a terminal, else 1)"),
+    {0},
+};
+
+static void print_heading(const json_t *status)
+{
+    const json_t *panel = json_object_get(status, "panel");
+
+    printf("generation %lld, process %lld, dilation %g, %zu ports in use, panel %s%s",
+           ctl_integer(status, "generation"), ctl_integer(status, "pid"),
+           ctl_number(status, "dilation"), json_array_size(json_object_get(status, "attached")),
+           ctl_text(panel, "kind"),
+           json_is_true(json_object_get(panel, "lookahead")) ? " with look-ahead" : "");
+    if (ctl_number(panel, "shrink") != 1)
+        printf(" (its times divided by %g)", ctl_number(panel, "shrink"));
+    puts(json_is_true(json_object_get(status, "host_limited")) ? ", host_limited" : "");
+}
+
+/* Ends a line with the reasons that have dropped any frame. */
+static void print_drops(const json_t *holder)
+{
+    const char *lead = "  ";
+    const char *reason;
+    json_t *count;
+
+    json_object_foreach (json_object_get(holder, "drops"), reason, count) {
+        if (json_integer_value(count)) {
+            printf("%s%s %lld", lead, reason, json_integer_value(count));
+            lead = ", ";
+        }
+    }
+    puts(lead[0] == ',' ? "" : "  none");
+}
+
+static void print_ends(const json_t *circuit)
+{
+    const char *state = ctl_text(circuit, "state");
+
+    if (strcmp(state, "up") == 0 && json_is_object(json_object_get(circuit, "impairment")))
+        state = "impaired";
+    printf("%-8s %-8s %-9s", ctl_text(circuit, "from"), ctl_text(circuit, "to"), state);
+}
+
+static void print_status(const json_t *status)
+{
+    const json_t *circuits = json_object_get(status, "circuits");
+
+    print_heading(status);
+    printf("\n%-8s %-8s %-9s%10s %12s %16s  %s\n", "from", "to", "state", "rate", "frames", "bytes",
+           "drops");
+    for (size_t i = 0; i < json_array_size(circuits); i++) {
+        const json_t *circuit = json_array_get(circuits, i);
+        uint64_t rate = (uint64_t)ctl_integer(circuit, "rate_bps");
+
+        print_ends(circuit);
+        printf("%10s %12lld %16lld", format_rate(rate ? rate : RATE_UNLIMITED).text,
+               ctl_integer(circuit, "frames"), ctl_integer(circuit, "bytes"));
+        print_drops(circuit);
+    }
+    fputs("\nall drops:", stdout);
+    print_drops(status);
+}
+
+int ctl_status(struct ctl *ctl, int argc, char **argv, struct error *err)
+{
+    static const struct usage usage = {
+        "weft ctl status", "[OPTIONS]",
+        "Show each circuit's state and what it has carried and dropped.", "weft ctl --json status"};
+    struct status_options options = {0};
+    const struct flag_group groups[] = {
+        {"Options", status_table, &options},
+        {"Options of every action", ctl_option_table, ctl},
+        {0},
+    };
+    json_t *status;
+    int rc = ctl_parse(&usage, groups, 0, argc, argv, err);
+
+    if (rc <= 0)
+        return rc;
+    rc = ctl_call(ctl, "status", json_pack("{s:b}", "reset", options.reset), &status, err);
+    if (rc < 0)
+        return rc;
+    if (!ctl->json)
+        print_status(status);
+    return ctl_report(ctl, status, err, "%s", "");
+}
+
+/* The same circuit as it was before. NULL if it is new, when its counters started from zero. */
+static const json_t *find_earlier(const json_t *before, const json_t *circuit)
+{
+    const json_t *circuits = json_object_get(before, "circuits");
+
+    for (size_t i = 0; i < json_array_size(circuits); i++) {
+        const json_t *earlier = json_array_get(circuits, i);
+
+        if (json_equal(json_object_get(earlier, "from"), json_object_get(circuit, "from")))
+            return json_equal(json_object_get(earlier, "to"), json_object_get(circuit, "to"))
+                       ? earlier
+                       : NULL;
+    }
+    return NULL;
+}
+
+static double growth(const json_t *before, const json_t *after, const char *key)
+{
+    json_int_t change = ctl_integer(after, key) - ctl_integer(before, key);
+
+    /* A circuit that was taken away and patched again has counted from zero. */
+    return (double)(change >= 0 ? change : ctl_integer(after, key));
+}
+
+/* Adds to each circuit of @p after its use since @p before, in fabric time. */
+static void add_use(const json_t *before, json_t *after)
+{
+    const json_t *circuits = json_object_get(after, "circuits");
+    double seconds =
+        growth(before, after, "clock_ns") / (double)NS_PER_S / ctl_number(after, "dilation");
+
+    for (size_t i = 0; i < json_array_size(circuits); i++) {
+        json_t *circuit = json_array_get(circuits, i);
+        const json_t *earlier = find_earlier(before, circuit);
+        double used_bps = 8 * growth(earlier, circuit, "wire_bytes") / seconds;
+        double rate_bps = ctl_number(circuit, "rate_bps");
+
+        json_object_set_new(circuit, "used_bps", json_real(used_bps));
+        json_object_set_new(circuit, "frames_per_s",
+                            json_real(growth(earlier, circuit, "frames") / seconds));
+        json_object_set_new(circuit, "utilisation",
+                            rate_bps > 0 ? json_real(used_bps / rate_bps) : json_null());
+    }
+}
+
+static int compare_busiest_first(const void *a, const void *b, void *circuits)
+{
+    size_t first = *(const size_t *)a;
+    size_t second = *(const size_t *)b;
+    double lead = ctl_number(json_array_get(circuits, first), "used_bps") -
+                  ctl_number(json_array_get(circuits, second), "used_bps");
+
+    return lead != 0 ? (lead < 0) - (lead > 0) : (first > second) - (first < second);
+}
+
+static void print_use(const json_t *circuit)
+{
+    print_ends(circuit);
+    printf("%10.3f ", ctl_number(circuit, "used_bps") / 1e9);
+    if (json_is_null(json_object_get(circuit, "utilisation")))
+        printf("%6s", "-");
+    else
+        printf("%5.1f%%", 100 * ctl_number(circuit, "utilisation"));
+    printf(" %12.0f %7lld", ctl_number(circuit, "frames_per_s"),
+           ctl_integer(circuit, "queued_frames"));
+    print_drops(circuit);
+}
+
+/* On a terminal that is too short for them all, the busiest circuits are shown. */
+static int print_top(const json_t *status, struct error *err)
+{
+    json_t *circuits = json_object_get(status, "circuits");
+    size_t count = json_array_size(circuits);
+    size_t *order = ARRAY_NEW(size_t, count);
+    struct winsize window;
+
+    if (!order)
+        return error_no_memory(err);
+    for (size_t i = 0; i < count; i++)
+        order[i] = i;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0) {
+        fputs(CLEAR_SCREEN, stdout);
+        if (window.ws_row > TOP_OTHER_LINES && count > window.ws_row - TOP_OTHER_LINES) {
+            qsort_r(order, count, sizeof(*order), compare_busiest_first, circuits);
+            count = window.ws_row - TOP_OTHER_LINES;
+        }
+    }
+    print_heading(status);
+    printf("%zu of %zu circuits, measured in fabric time\n", count, json_array_size(circuits));
+    printf("%-8s %-8s %-9s%10s %6s %12s %7s  %s\n", "from", "to", "state", "Gb/s", "use",
+           "frames/s", "queued", "drops");
+    for (size_t i = 0; i < count; i++)
+        print_use(json_array_get(circuits, order[i]));
+    fputs("all drops:", stdout);
+    print_drops(status);
+    free(order);
+    return fflush(stdout) == 0 ? 0 : error_system(err, "cannot write to standard output");
+}
+
+/* Waits for one interval, shows the use in it, and moves @p status on. */
+static int show_interval(struct ctl *ctl, int64_t interval_ns, json_t **status, struct error *err)
+{
+    json_t *after;
+    int rc = ctl_next_event(ctl, clock_now() + interval_ns, &after, err);
+
+    json_decref(after);
+    if (rc == -ETIMEDOUT)
+        rc = ctl_call(ctl, "status", NULL, &after, err);
+    if (rc < 0)
+        return rc;
+    add_use(*status, after);
+    json_decref(*status);
+    *status = after;
+    return ctl->json ? 0 : print_top(after, err);
+}
+
+int ctl_top(struct ctl *ctl, int argc, char **argv, struct error *err)
+{
+    static const struct usage usage = {"weft ctl top", "[OPTIONS]",
+                                       "Show each circuit's use and drops as they change, until "
+                                       "Ctrl-C.\nWith --json, print the last interval alone.",
+                                       "weft ctl top --interval 500ms"};
+    struct top_options options = {.interval_ns = NS_PER_S};
+    const struct flag_group groups[] = {
+        {"Options", top_table, &options},
+        {"Options of every action", ctl_option_table, ctl},
+        {0},
+    };
+    json_t *status;
+    int rc = ctl_parse(&usage, groups, 0, argc, argv, err);
+
+    if (rc <= 0)
+        return rc;
+    if (options.interval_ns < NS_PER_MS || options.interval_ns > 3600 * NS_PER_S)
+        return error_input(err, "--interval: it must be from 1ms to 1h");
+    if (!options.count && (ctl->json || !isatty(STDOUT_FILENO)))
+        options.count = 1;
+    rc = ctl_call(ctl, "status", NULL, &status, err);
+    if (rc < 0)
+        return rc;
+    ctl_catch_interrupts();
+    for (uint32_t shown = 0;
+         rc == 0 && !ctl_is_interrupted() && (!options.count || shown < options.count); shown++)
+        rc = show_interval(ctl, options.interval_ns, &status, err);
+    if (rc == 0)
+        return ctl_report(ctl, status, err, "%s", "");
+    json_decref(status);
+    return rc;
+}

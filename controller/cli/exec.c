@@ -1,0 +1,142 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/flags.h"
+#include "controller/cli/commands.h"
+#include "controller/daemon/client.h"
+#include "controller/daemon/dir.h"
+#include "controller/daemon/job.h"
+#include "controller/daemon/supervisor.h"
+#include "fabric/fabric_file.h"
+#include "fabric/shard.h"
+
+struct exec_options {
+    const char *dir;
+    const char *hosts;
+};
+
+static const struct setting option_table[] = {
+    DAEMON_DIR_ROW(struct exec_options),
+    SETTING("hosts", parse_text, struct exec_options, hosts, .value = "LIST",
+            .help = "the job is a shard on these hosts, such as h4-h7 (all hosts)"),
+    {0},
+};
+
+static const struct usage usage = {
+    .command = "weft exec",
+    .arguments = "[OPTIONS] HOST|all -- COMMAND...",
+    .summary = "Run COMMAND as a rank on one host of the running fabric, such as h2, or on all of "
+               "them.\nThe exit status is that of the first rank to fail.",
+    .example = "weft exec all -- weft-perf -b 1M -e 16M",
+};
+
+static int choose_ranks(const char *target, struct rank_set *ranks, struct error *err)
+{
+    const struct fabric *job = ranks->job;
+    struct port_ref host;
+
+    ranks->count = job->hosts;
+    if (strcmp(target, "all") == 0)
+        return 0;
+    if (port_parse(target, job->job.ports ? FABRIC_HOSTS_MAX : job->hosts, 0, &host, err) < 0)
+        return -EINVAL;
+    if (host.port != PORT_ANY)
+        return error_input(err, "'%s' is a port: name a host, such as h%u, or all", target,
+                           host.node);
+    ranks->count = 1;
+    for (ranks->first = 0; ranks->first < job->hosts; ranks->first++)
+        if (fabric_job_port(job, (struct port_ref){ranks->first, 0}).node == host.node)
+            return 0;
+    return error_input(err, "%s is not among --hosts", target);
+}
+
+static int set_environment(const char *dir, const struct fabric *job, struct error *err)
+{
+    char full_dir[PATH_MAX];
+    char path[PATH_MAX];
+    char dilation[32];
+
+    if (!realpath(dir, full_dir))
+        return error_system(err, "cannot find %s", dir);
+
+    int rc = job_file_write(full_dir, job, job->job.id, job->job.dilation, path, err);
+
+    if (rc < 0)
+        return rc;
+    snprintf(dilation, sizeof(dilation), "%.15g", job->job.dilation);
+    if (setenv("WEFT_FABRIC", path, 1) || setenv("WEFT_DIR", full_dir, 1) ||
+        setenv("WEFT_DILATION", dilation, 1) || setenv("WEFT_TRANSPORT", "dpdk", 0) ||
+        setenv("WEFT_ALGO", "auto", 0) || setenv("WEFT_TIMEOUT", "60s", 0))
+        return error_no_memory(err);
+    return 0;
+}
+
+/* A job that started in the dark would only time out. */
+static int await_light(const struct daemon_client *client, const json_t *described,
+                       struct error *err)
+{
+    if (daemon_wait_ns(described) > NS_PER_S)
+        fprintf(stderr, "weft: waiting %.0f s for the panel\n",
+                (double)daemon_wait_ns(described) / (double)NS_PER_S);
+    return daemon_await(client, described, err);
+}
+
+static int prepare(const struct exec_options *options, const char *target, struct fabric **job,
+                   struct rank_set *ranks, struct error *err)
+{
+    struct daemon_client client;
+    json_t *described = NULL;
+    int rc = daemon_connect(&client, options->dir, err);
+
+    if (rc == 0)
+        rc = daemon_call(&client, "job", json_pack("{s:s*}", "hosts", options->hosts), &described,
+                         err);
+    if (rc == 0) {
+        const json_t *text = json_object_get(described, "fabric");
+
+        rc = fabric_file_parse("the running fabric", json_string_value(text),
+                               json_string_length(text), &FABRIC_SETTINGS_UNSET, job, err);
+    }
+    ranks->job = *job;
+    if (rc == 0)
+        rc = choose_ranks(target, ranks, err);
+    if (rc == 0)
+        rc = set_environment(options->dir, *job, err);
+    if (rc == 0)
+        rc = await_light(&client, described, err);
+    json_decref(described);
+    daemon_disconnect(&client);
+    return rc;
+}
+
+int command_exec(int argc, char **argv, struct error *err)
+{
+    struct exec_options options = {daemon_default_dir()};
+    const struct flag_group groups[] = {{"Options", option_table, &options}, {0}};
+    struct fabric *job = NULL;
+    struct shard shard;
+    int dashes = 1;
+
+    while (dashes < argc && strcmp(argv[dashes], "--") != 0)
+        dashes++;
+
+    int first = flags_parse(&usage, groups, dashes, argv, err);
+
+    if (first <= 0)
+        return first;
+    if (dashes - first != 1 || dashes + 1 >= argc)
+        return error_input(err, "write one host or 'all', then '--' and a command: %s",
+                           usage.example);
+    if (options.hosts && parse_shard(options.hosts, &shard, err) < 0) {
+        error_prefix(err, "--hosts");
+        return -EINVAL;
+    }
+
+    struct rank_set ranks = {.command = argv + dashes + 1};
+    int rc = prepare(&options, argv[first], &job, &ranks, err);
+
+    if (rc == 0)
+        rc = supervise_ranks(&ranks, err);
+    fabric_free(job);
+    return rc;
+}

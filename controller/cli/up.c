@@ -1,0 +1,89 @@
+#include <stdio.h>
+
+#include "base/flags.h"
+#include "controller/cli/commands.h"
+#include "controller/daemon/dir.h"
+#include "controller/daemon/launch.h"
+#include "topologies/load.h"
+
+struct up_options {
+    const char *dir;
+    int form; /* in which hosts get their ports */
+    struct daemon_options daemon;
+    struct fabric_options fabric;
+};
+
+static int parse_form(const char *text, void *field, struct error *err)
+{
+    static const char *const forms[] = {"sockets"};
+
+    *(int *)field = parse_choice(text, forms, ARRAY_SIZE(forms), err);
+    return MIN(*(int *)field, 0);
+}
+
+static const struct setting option_table[] = {
+    DAEMON_DIR_ROW(struct up_options),
+    SETTING("as", parse_form, struct up_options, form, .value = "sockets",
+            .help = "each host port is a vhost-user socket in DIR"),
+    SETTING("dilation", parse_factor, struct up_options, daemon.dilation, .value = "N",
+            .help = "divides rates and multiplies delays (1)"),
+    SETTING("cores", parse_text, struct up_options, daemon.cores, .value = "LIST",
+            .help = "run the daemon only on these cores, such as 2-3"),
+    SETTING("busy-poll", parse_bool, struct up_options, daemon.busy_poll,
+            .help = "the daemon never sleeps: it takes a core, and answers sooner"),
+    {0},
+};
+
+static const struct usage usage = {
+    .command = "weft up",
+    .arguments = "[FABRIC] [OPTIONS]",
+    .summary = "Start a daemon that emulates FABRIC, and leave it running until 'weft down'.\nWith "
+               "no FABRIC, start the one saved in DIR.",
+    .example = "weft up ring:4 --rate 25G --dilation 50 --panel mems-3d",
+};
+
+static int start(const struct up_options *options, struct error *err)
+{
+    struct daemon_client client;
+    json_t *status;
+    int rc = daemon_start_detached(&client, options->dir, &options->daemon, err);
+
+    if (rc < 0)
+        return rc;
+    rc = daemon_call(&client, "status", NULL, &status, err);
+    if (rc == 0) {
+        printf("%lld hosts and %zu circuits are up in %s, at dilation %g (process %d)\n",
+               json_integer_value(json_object_get(status, "hosts")),
+               json_array_size(json_object_get(status, "circuits")), options->dir,
+               json_number_value(json_object_get(status, "dilation")), client.pid);
+        json_decref(status);
+    }
+    daemon_disconnect(&client);
+    return rc;
+}
+
+int command_up(int argc, char **argv, struct error *err)
+{
+    struct up_options options = {.dir = daemon_default_dir(), .fabric = FABRIC_OPTIONS_DEFAULT};
+    const struct flag_group groups[] = {
+        {"Options", option_table, &options},
+        {"Fabric options", fabric_option_table, &options.fabric},
+        {0},
+    };
+    struct fabric *fabric = NULL;
+    int first = flags_parse(&usage, groups, argc, argv, err);
+
+    if (first <= 0)
+        return first;
+    if (argc - first > 1)
+        return error_input(err, "'%s' is one FABRIC too many", argv[first + 1]);
+
+    int rc = first < argc ? fabric_load(argv[first], &options.fabric, &fabric, err)
+                          : fabric_settings_refuse_unused(&options.fabric.settings, err);
+
+    options.daemon.fabric = fabric;
+    if (rc == 0)
+        rc = start(&options, err);
+    fabric_free(fabric);
+    return rc;
+}
