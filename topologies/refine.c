@@ -235,8 +235,8 @@ static int run_searches(struct refinement *refinement, struct error *err)
 
     if (rc == 0)
         rc = search_from(refinement, true, true, err);
-    if (rc == 0)
-        rc = search_from(refinement, rings_only, true, err);
+    if (rc == 0 && !rings_only)
+        rc = search_from(refinement, false, true, err);
     if (rc == 0 && !rings_only)
         rc = search_from(refinement, false, false, err);
     return rc;
