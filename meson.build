@@ -49,7 +49,7 @@ if fs.exists('nic/transports/dpdk.c')
   transports = static_library('transports', src['nic/transports'], src['collectives/runtime'], dependencies: core_deps + [dpdk], pic: true)
 endif
 if fs.exists('controller/rank/main.c')
-  executable('weft-rank', src['controller/rank'], link_with: [controller, transports, core], dependencies: controller_deps + [dpdk])
+  executable('weft-rank', src['controller/rank'], 'collectives/library/environment.c', link_with: [controller, transports, core], dependencies: controller_deps + [dpdk])
 endif
 if fs.exists('collectives/library/weft.map')
   libweft = shared_library('weft', src['collectives/library'], link_with: [transports, core], dependencies: core_deps + [dpdk],

@@ -14,7 +14,6 @@ struct engine_options {
     double dilation;
     bool check; /* live always does, and model cannot */
     uint64_t seed;
-    int64_t timeout_ns; /* of a live rank */
     /* Says what a long measurement is doing. */
     void (*progress)(const char *format, ...) PRINTF_LIKE(1, 2);
 };

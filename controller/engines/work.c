@@ -74,8 +74,10 @@ int work_prepare(struct workshop *workshop, const struct work_spec *spec, struct
         int rc =
             call->schedule ? 0 : catalog_get(workshop->catalogs[i], &request, &call->schedule, err);
 
-        if (rc < 0)
+        if (rc < 0) {
+            work_free(work);
             return rc;
+        }
     }
     return 0;
 }
@@ -88,6 +90,9 @@ void work_free(struct work *work)
 
 const char *work_algo_used(const struct work *work)
 {
+    if (!work->collectives)
+        return NULL;
+
     enum algo algo = work->collective_count ? work->collectives[0].schedule->algo : ALGO_DIRECT;
 
     for (size_t i = 1; i < work->collective_count; i++)

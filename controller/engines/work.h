@@ -45,7 +45,7 @@ int work_prepare(struct workshop *workshop, const struct work_spec *spec, struct
                  struct error *err);
 void work_free(struct work *work);
 
-/* The algorithm that runs: "mixed" if the groups of some traffic differ. */
+/* The algorithm that runs: "mixed" if the groups of some traffic differ; NULL if none was found. */
 const char *work_algo_used(const struct work *work);
 
 /* A time that no schedule can beat. */

@@ -1,0 +1,311 @@
+/* weft bench: times each size and algorithm on each fabric. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "collectives/verify/schedule_file.h"
+#include "controller/cli/bench_options.h"
+#include "controller/cli/commands.h"
+#include "controller/engines/crew.h"
+#include "controller/report/bench_result.h"
+#include "controller/report/json.h"
+#include "controller/report/progress.h"
+#include "fabric/fabric_file.h"
+#include "topologies/load.h"
+#include "topologies/traffic_file.h"
+
+struct bench {
+    struct bench_options options;
+    struct fabric **fabrics;
+    struct traffic *traffic;
+    struct schedule *schedule;
+    int name_width;
+
+    json_t *results;
+    json_t *repatches;
+    size_t cells_started;
+    size_t cells_failed;
+    size_t cells_limited;
+};
+
+static int load_traffic(struct bench *bench, struct error *err)
+{
+    struct fabric_options *options = &bench->options.fabric;
+    int rc = traffic_read(options->traffic_path, &bench->traffic, err);
+
+    /* Read once, since it may be a pipe. */
+    options->traffic = bench->traffic;
+    return rc;
+}
+
+static uint64_t shrunk(uint64_t bytes, double shrink)
+{
+    return shrink == 1 ? bytes : (uint64_t)ceil((double)bytes / shrink);
+}
+
+static int load_schedule(struct bench *bench, struct error *err)
+{
+    struct bench_options *options = &bench->options;
+    int rc = schedule_file_load(options->schedule_path, bench->fabrics[0], &bench->schedule, err);
+
+    if (rc < 0)
+        return rc;
+    if (options->names_collective && options->spec.collective != bench->schedule->collective)
+        return error_input(err, "%s is a schedule for %s, not %s", options->schedule_path,
+                           collective_name(bench->schedule->collective),
+                           collective_name(options->spec.collective));
+    options->spec.collective = bench->schedule->collective;
+    return 0;
+}
+
+static int load_fabric(struct bench *bench, size_t index, struct error *err)
+{
+    const struct bench_options *options = &bench->options;
+    const char *name = options->fabric_names[index];
+    int rc = fabric_load(name, &options->fabric, &bench->fabrics[index], err);
+    const struct fabric *fabric = bench->fabrics[index];
+
+    if (rc == 0)
+        rc = fabric_require_connected(fabric, err);
+    if (rc == 0 && options->engine.ops->admit)
+        rc = options->engine.ops->admit(fabric, err);
+    if (rc == 0 && options->schedule_path && !bench->schedule)
+        rc = load_schedule(bench, err);
+    if (rc < 0)
+        return rc;
+    if (bench->traffic && bench->traffic->hosts != fabric->hosts)
+        return error_input(err, "%s is for %u hosts, but %s has %u", options->fabric.traffic_path,
+                           bench->traffic->hosts, name, fabric->hosts);
+    if (bench->schedule && bench->schedule->ranks != fabric->hosts)
+        return error_input(err, "%s is for %u ranks, but %s has %u hosts", options->schedule_path,
+                           bench->schedule->ranks, name, fabric->hosts);
+    bench->name_width = MAX(bench->name_width, (int)strlen(name));
+    return 0;
+}
+
+/* All input is checked before anything starts. */
+static int load_inputs(struct bench *bench, struct error *err)
+{
+    const struct bench_options *options = &bench->options;
+    int rc = options->fabric.traffic_path ? load_traffic(bench, err) : 0;
+
+    bench->name_width = (int)strlen("fabric");
+    for (size_t i = 0; i < options->fabric_count && rc == 0; i++)
+        rc = load_fabric(bench, i, err);
+    if (rc < 0 || !bench->traffic)
+        return rc;
+    for (size_t i = 0; i < bench->traffic->group_count; i++)
+        bench->traffic->groups[i].bytes = shrunk(bench->traffic->groups[i].bytes, options->shrink);
+    for (size_t i = 0; i < bench->traffic->pair_count; i++)
+        bench->traffic->pairs[i].bytes = shrunk(bench->traffic->pairs[i].bytes, options->shrink);
+    return 0;
+}
+
+static void print_header(const struct bench *bench)
+{
+    const struct bench_options *options = &bench->options;
+    const struct work_spec *spec = &options->spec;
+    char subject[PATH_MAX];
+
+    if (bench->traffic)
+        snprintf(subject, sizeof(subject), "traffic of %s, shrink %g", options->fabric.traffic_path,
+                 options->shrink);
+    else
+        snprintf(subject, sizeof(subject), "%s, %s%s%s", collective_name(spec->collective),
+                 dtype_name(spec->type), collective_reduces(spec->collective) ? " " : "",
+                 collective_reduces(spec->collective) ? op_name(spec->op) : "");
+    if (options->csv)
+        bench_print_csv_header();
+    else if (!options->json)
+        bench_print_table_header(&options->engine, subject, bench->name_width);
+}
+
+static int report_cell(struct bench *bench, const struct bench_result *result, struct error *err)
+{
+    const struct bench_options *options = &bench->options;
+    const struct measurement *measurement = result->measurement;
+    json_t *object = bench_result_json(result, options->json);
+
+    progress_clear();
+    if (result->error)
+        fprintf(stderr, "weft: %s: %s\n", result->fabric_name, result->error);
+    else if (measurement->wrong)
+        fprintf(stderr, "weft: %s: the result has wrong elements\n", result->fabric_name);
+    bench->cells_failed += result->error || measurement->wrong;
+    bench->cells_limited += !result->error && measurement->host_limited;
+    if (options->json)
+        json_array_append(bench->results, object);
+    else if (options->csv)
+        bench_print_csv_row(object);
+    else
+        bench_print_table_row(object, bench->name_width);
+    json_decref(object);
+    return fflush(stdout) == 0 ? 0 : error_system(err, "cannot write to standard output");
+}
+
+/* A cell that fails is reported and the run goes on, so this fails only if the run must end. */
+static int run_cell(struct bench *bench, struct workshop *workshop, const char *name,
+                    const struct work_spec *spec, struct error *err)
+{
+    struct bench_options *options = &bench->options;
+    struct engine *engine = &options->engine;
+    struct measurement measurement = {
+        ARRAY_NEW(double, engine->options.iterations),
+        ARRAY_NEW(struct circuit_use, workshop->fabric->circuit_count)};
+    struct work work = {0};
+    struct bench_result result = {name, engine, &work, &measurement, .bound_ns = NAN};
+    struct error failure;
+    int64_t started_at = clock_now();
+    int rc = measurement.times_ns && measurement.circuits ? 0 : error_no_memory(err);
+
+    progress_topic("[%zu/%zu] %s %s %s", ++bench->cells_started,
+                   options->fabric_count * options->sizes.count * options->algos.count, name,
+                   algo_name(spec->algo),
+                   bench->traffic ? "traffic" : format_size(spec->bytes).text);
+    if (rc == 0) {
+        if (work_prepare(workshop, spec, &work, &failure) < 0 ||
+            work_bound(&work, &result.bound_ns, &failure) < 0 ||
+            engine->ops->measure(engine, &work, &measurement, &failure) < 0)
+            result.error = failure.text;
+        result.wall_s = (double)(clock_now() - started_at) / NS_PER_S;
+        if (!crew_interrupted)
+            rc = report_cell(bench, &result, err);
+    }
+    work_free(&work);
+    free(measurement.times_ns);
+    free(measurement.circuits);
+    return rc;
+}
+
+static void report_repatch(struct bench *bench, size_t index, const struct repatch *repatch)
+{
+    const struct bench_options *options = &bench->options;
+    double dark_us = (double)repatch->dark_ns / NS_PER_US;
+    double shrink = options->engine.ops->is_measured
+                        ? panel_settings_complete(bench->fabrics[index]->settings.panel).shrink
+                        : 1;
+
+    json_array_append_new(bench->repatches,
+                          json_pack("{s:o, s:I, s:f, s:f}", "fabric",
+                                    report_text(options->fabric_names[index]), "circuits_moved",
+                                    (json_int_t)repatch->circuits_moved, "dark_us", dark_us,
+                                    "panel_shrink", shrink));
+    if (options->json)
+        return;
+
+    FILE *out = options->csv ? stderr : stdout;
+
+    progress_clear();
+    fprintf(out, "re-patched: %u circuits moved, dark for %.1f us", repatch->circuits_moved,
+            dark_us);
+    if (shrink != 1)
+        fprintf(out, " (the panel's times were divided by %g)", shrink);
+    fputc('\n', out);
+}
+
+static int run_fabric(struct bench *bench, size_t index, struct error *err)
+{
+    struct bench_options *options = &bench->options;
+    const char *name = options->fabric_names[index];
+    struct workshop workshop = {bench->fabrics[index], options->costs, bench->traffic,
+                                bench->schedule};
+    struct work_spec spec = options->spec;
+    struct repatch repatch = {0};
+    int rc = workshop_open(&workshop, err);
+
+    progress_topic("%s", name);
+    if (rc == 0)
+        rc = options->engine.ops->patch(&options->engine, &workshop, &repatch, err);
+    if (rc == 0 && index > 0)
+        report_repatch(bench, index, &repatch);
+    for (size_t size = 0; size < options->sizes.count; size++) {
+        for (size_t algo = 0; algo < options->algos.count && rc == 0 && !crew_interrupted; algo++) {
+            spec.bytes = options->sizes.bytes[size];
+            spec.algo = options->algos.algos[algo];
+            rc = run_cell(bench, &workshop, name, &spec, err);
+        }
+    }
+    workshop_close(&workshop);
+    return rc;
+}
+
+static int print_json(struct bench *bench, struct error *err)
+{
+    const struct bench_options *options = &bench->options;
+    json_t *report = report_start(options->fabric.seed);
+    json_t *fabrics = json_array();
+
+    for (size_t i = 0; i < options->fabric_count; i++) {
+        char *text = fabric_file_text(bench->fabrics[i]);
+
+        json_array_append_new(
+            fabrics,
+            json_pack("{s:o, s:s}", "fabric", report_text(options->fabric_names[i]), "file", text));
+        free(text);
+    }
+    json_object_set_new(report, "shrink", json_real(options->shrink));
+    json_object_set(report, "results", bench->results);
+    json_object_set(report, "repatches", bench->repatches);
+    json_object_set_new(report, "fabrics", fabrics);
+    return report_print(report, err);
+}
+
+static void on_signal(int signal)
+{
+    crew_interrupted = signal;
+}
+
+static int run(struct bench *bench, struct error *err)
+{
+    struct bench_options *options = &bench->options;
+    /* A second signal ends the program at once. The ranks and the daemon then end by themselves. */
+    const struct sigaction stop = {.sa_handler = on_signal, .sa_flags = (int)SA_RESETHAND};
+    int rc = 0;
+
+    if (options->engine.ops->is_measured) {
+        sigaction(SIGINT, &stop, NULL);
+        sigaction(SIGTERM, &stop, NULL);
+    }
+    options->engine.options.progress = progress_step;
+    print_header(bench);
+    for (size_t i = 0; i < options->fabric_count && rc == 0 && !crew_interrupted; i++)
+        rc = run_fabric(bench, i, err);
+    options->engine.ops->close(&options->engine);
+    progress_clear();
+    if (options->json && (rc == 0 || json_array_size(bench->results)) && print_json(bench, err) < 0)
+        return -EIO;
+    if (bench->cells_limited && !options->json)
+        fputs("weft: this machine set the pace of the rows marked host_limited, so they say little "
+              "about the fabric: raise --dilation\n",
+              stderr);
+    if (crew_interrupted) {
+        fflush(stdout);
+        raise(crew_interrupted);
+    }
+    return rc == 0 && bench->cells_failed ? EXIT_RUN_FAILED : rc;
+}
+
+int command_bench(int argc, char **argv, struct error *err)
+{
+    struct bench bench = {0};
+    int rc = bench_options_parse(argc, argv, &bench.options, err);
+
+    if (rc <= 0)
+        return rc;
+    bench.fabrics = ARRAY_NEW(struct fabric *, bench.options.fabric_count);
+    bench.results = json_array();
+    bench.repatches = json_array();
+    rc = bench.fabrics && bench.results && bench.repatches ? load_inputs(&bench, err)
+                                                           : error_no_memory(err);
+    if (rc == 0)
+        rc = run(&bench, err);
+    for (size_t i = 0; bench.fabrics && i < bench.options.fabric_count; i++)
+        fabric_free(bench.fabrics[i]);
+    free(bench.fabrics);
+    traffic_free(bench.traffic);
+    schedule_file_free(bench.schedule);
+    json_decref(bench.results);
+    json_decref(bench.repatches);
+    return rc;
+}

@@ -1,0 +1,227 @@
+#include "controller/cli/bench_options.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/flags.h"
+
+#define DEFAULT_BYTES (UINT64_C(16) << 20)
+#define ITERATIONS_MAX 1000000U
+#define UNSET_COUNT UINT32_MAX
+#define UNSET_SIZE UINT64_MAX
+
+struct sweep {
+    uint64_t first;
+    uint64_t last;
+    double factor;
+};
+
+static const struct usage usage = {
+    "weft bench",
+    "FABRIC... [OPTIONS]",
+    "Time a collective, or a job's traffic, on each FABRIC in turn, re-patching the panel between\n"
+    "them. FABRIC is a file or a spec such as ring:8, topoopt:12 or switch:12@rate=100G: see\n"
+    "'weft topo --help'. Times are in fabric time.",
+    "weft bench ring:12 topoopt:12 --rate 25G --algo ring,multiring,tree --size 16M",
+};
+
+static int add_size(struct size_list *list, uint64_t bytes, struct error *err)
+{
+    if (list->count == BENCH_SIZES_MAX)
+        return error_input(err, "more sizes than the limit of %d", BENCH_SIZES_MAX);
+    list->bytes[list->count++] = bytes;
+    return 0;
+}
+
+static int parse_another_size(const char *text, void *field, struct error *err)
+{
+    uint64_t bytes;
+
+    return parse_size(text, &bytes, err) < 0 ? -EINVAL : add_size(field, bytes, err);
+}
+
+static int parse_algos(const char *text, void *field, struct error *err)
+{
+    struct algo_list *list = field;
+
+    for (;; text++) {
+        int length = (int)strcspn(text, ",");
+        char name[64];
+
+        if (list->count == BENCH_ALGOS_MAX)
+            return error_input(err, "more algorithms than the limit of %d", BENCH_ALGOS_MAX);
+        snprintf(name, sizeof(name), "%.*s", length, text);
+        if (parse_algo(name, &list->algos[list->count++], err) < 0)
+            return -EINVAL;
+        text += length;
+        if (!*text)
+            return 0;
+    }
+}
+
+static int parse_engine(const char *text, void *field, struct error *err)
+{
+    static const struct engine_ops *const engines[] = {&live_engine, &sim_engine, &model_engine};
+    const char *names[ARRAY_SIZE(engines)];
+
+    for (size_t i = 0; i < ARRAY_SIZE(engines); i++)
+        names[i] = engines[i]->name;
+
+    int index = parse_choice(text, names, ARRAY_SIZE(names), err);
+
+    if (index >= 0)
+        *(const struct engine_ops **)field = engines[index];
+    return MIN(index, 0);
+}
+
+static int parse_dilation(const char *text, void *field, struct error *err)
+{
+    *(double *)field = DILATION_AUTO;
+    if (strcmp(text, "auto") != 0 && parse_factor(text, field, err) < 0)
+        return error_input(err, "'%s' is neither 'auto' nor a number from 1 to 1e9", text);
+    return 0;
+}
+
+static int check_transport(const char *text, void *unused, struct error *err)
+{
+    (void)unused;
+    return parse_choice(text, (const char *const[]){"dpdk"}, 1, err);
+}
+
+#define FLAG(name, parser, member, value_name, text) \
+    SETTING(name, parser, struct bench_options, member, .value = (value_name), .help = (text))
+
+static const struct setting work_table[] = {
+    FLAG(
+        "collective", parse_collective, spec.collective, "NAME",
+        "allreduce (the default), reducescatter, allgather, broadcast, reduce, alltoall, sendrecv"),
+    FLAG("algo", parse_algos, algos, "LIST", "of auto (the default), ring, multiring, tree, bfb"),
+    FLAG("schedule", parse_text, schedule_path, "FILE", "run this schedule: see 'weft schedule'"),
+    FLAG("size", parse_another_size, sizes, "SIZE", "of the buffer (16M); may be repeated"),
+    FLAG("dtype", parse_dtype, spec.type, "TYPE", "as nccl-tests names it (float)"),
+    FLAG("op", parse_op, spec.op, "OP", "sum (the default), prod, min, max or avg"),
+    FLAG("shrink", parse_factor, shrink, "F", "divide the bytes of --traffic by this"),
+    {0},
+};
+
+static const struct setting sweep_table[] = {
+    SETTING("minbytes", parse_size, struct sweep, first, "SIZE", "the first size", 'b'),
+    SETTING("maxbytes", parse_size, struct sweep, last, "SIZE", "the largest", 'e'),
+    SETTING("stepfactor", parse_factor, struct sweep, factor, "F", "from one to the next (2)", 'f'),
+    {0},
+};
+
+static const struct setting run_table[] = {
+    FLAG("engine", parse_engine, engine.ops, "NAME",
+         "live (the default) measures; sim and model do not"),
+    FLAG("transport", check_transport, engine, "NAME", "dpdk"),
+    FLAG("dilation", parse_dilation, engine.options.dilation, "N|auto",
+         "slow the fabric N times so that this machine keeps up (auto)"),
+    FLAG("iters", parse_positive, engine.options.iterations, "N",
+         "timed iterations (3 live, else 1)"),
+    FLAG("warmup", parse_count, engine.options.warmup, "N", "untimed ones first (1 live, else 0)"),
+    FLAG("check", parse_bool, engine.options.check, NULL,
+         "sim: carry and check data, as live always does"),
+    FLAG("relay-latency", parse_latency, costs.relay_latency_ns, "TIME",
+         "sim, model: added at each relaying host (0)"),
+    FLAG("reduce-rate", parse_rate, costs.reduce_rate_bps, "RATE",
+         "sim, model: how fast a host reduces (unlimited)"),
+    FLAG("json", parse_bool, json, NULL, "print one JSON object"),
+    FLAG("csv", parse_bool, csv, NULL, "print rows as they finish"),
+    {0},
+};
+
+static int expand_sweep(struct sweep sweep, struct size_list *sizes, struct error *err)
+{
+    if (sweep.first == UNSET_SIZE && sweep.last == UNSET_SIZE)
+        return sweep.factor == 0 ? 0 : error_input(err, "-f needs -b and -e");
+    if (sizes->count)
+        return error_input(err, "give --size, or -b and -e, but not both");
+    if (sweep.first == UNSET_SIZE || sweep.last == UNSET_SIZE)
+        return error_input(err, "a sweep needs both -b and -e");
+    if (sweep.first > sweep.last)
+        return error_input(err, "-b is larger than -e");
+    if (sweep.factor == 1)
+        return error_input(err, "-f must be above 1");
+
+    int rc = 0;
+
+    for (uint64_t bytes = sweep.first; bytes <= sweep.last && rc == 0;) {
+        double next = round((double)bytes * (sweep.factor == 0 ? 2 : sweep.factor));
+
+        rc = add_size(sizes, bytes, err);
+        bytes = MAX((uint64_t)fmin(next, 2.0 * SIZE_LIMIT), bytes + 1);
+    }
+    return rc;
+}
+
+/* A flag that would be ignored is refused, so that no figure is taken for what it is not. */
+static int check_combination(const struct bench_options *options, struct error *err)
+{
+    const struct engine *engine = &options->engine;
+    bool has_traffic = options->fabric.traffic_path;
+
+    if (!options->fabric_count)
+        return error_input(err, "name at least one FABRIC: see 'weft bench --help'");
+    if (options->json && options->csv)
+        return error_input(err, "give --json or --csv, but not both");
+    if (options->schedule_path && (options->algos.count || has_traffic))
+        return error_input(err, "--schedule goes with neither --algo nor --traffic");
+    if (has_traffic && (options->sizes.count || options->spec.collective != COLLECTIVE_ALLREDUCE))
+        return error_input(
+            err, "--traffic says what is sent, so it goes with no size and no --collective");
+    if (!has_traffic && options->shrink != 1)
+        return error_input(err, "--shrink divides the bytes of --traffic, which is not given");
+    if (engine->ops->is_measured &&
+        (options->costs.relay_latency_ns || options->costs.reduce_rate_bps))
+        return error_input(err, "--relay-latency and --reduce-rate are for --engine sim and model: "
+                                "a live host's costs are its own");
+    if (engine->ops == &model_engine && engine->options.check)
+        return error_input(err, "--engine model moves no data to --check: use --engine sim");
+    if (MAX(engine->options.iterations, engine->options.warmup) > ITERATIONS_MAX)
+        return error_input(err, "more iterations than the limit of %u", ITERATIONS_MAX);
+    return 0;
+}
+
+int bench_options_parse(int argc, char **argv, struct bench_options *options, struct error *err)
+{
+    struct engine *engine = &options->engine;
+    struct sweep sweep = {UNSET_SIZE, UNSET_SIZE, 0};
+    const struct flag_group groups[] = {
+        {"What to time", work_table, options},
+        {"A sweep of sizes", sweep_table, &sweep},
+        {"How to run it", run_table, options},
+        {"Fabric options", fabric_option_table, &options->fabric},
+        {0},
+    };
+
+    *options = (struct bench_options){
+        .fabric = FABRIC_OPTIONS_DEFAULT,
+        .engine = {&live_engine, {.warmup = UNSET_COUNT}},
+        .spec = {.collective = COLLECTIVE_COUNT, .type = WEFT_FLOAT, .op = WEFT_SUM},
+        .shrink = 1,
+    };
+
+    int first = flags_parse(&usage, groups, argc, argv, err);
+
+    if (first <= 0)
+        return first;
+    options->fabric_names = argv + first;
+    options->fabric_count = (size_t)(argc - first);
+    options->names_collective = options->spec.collective != COLLECTIVE_COUNT;
+    if (!options->names_collective)
+        options->spec.collective = COLLECTIVE_ALLREDUCE;
+    if (engine->options.warmup == UNSET_COUNT)
+        engine->options.warmup = engine->ops->default_warmup;
+    if (!engine->options.iterations)
+        engine->options.iterations = engine->ops->default_iterations;
+    engine->options.seed = options->fabric.seed;
+    if (expand_sweep(sweep, &options->sizes, err) < 0 || check_combination(options, err) < 0)
+        return -EINVAL;
+    if (!options->sizes.count)
+        options->sizes = (struct size_list){{DEFAULT_BYTES}, 1};
+    if (!options->algos.count)
+        options->algos = (struct algo_list){{options->schedule_path ? ALGO_FILE : ALGO_AUTO}, 1};
+    return 1;
+}

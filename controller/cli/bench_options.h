@@ -1,0 +1,41 @@
+/* The command line of `weft bench`. */
+#ifndef CONTROLLER_CLI_BENCH_OPTIONS_H
+#define CONTROLLER_CLI_BENCH_OPTIONS_H
+
+#include "controller/engines/engine.h"
+#include "topologies/options.h"
+
+#define BENCH_SIZES_MAX 1024
+#define BENCH_ALGOS_MAX 16
+
+struct size_list {
+    uint64_t bytes[BENCH_SIZES_MAX];
+    size_t count;
+};
+
+struct algo_list {
+    enum algo algos[BENCH_ALGOS_MAX];
+    size_t count;
+};
+
+struct bench_options {
+    struct fabric_options fabric;
+    struct engine engine;
+    struct host_costs costs;
+    struct work_spec spec; /* its algorithm and size come from the lists */
+    bool names_collective;
+    struct algo_list algos;
+    struct size_list sizes;
+    const char *schedule_path;
+    double shrink;
+    bool json;
+    bool csv;
+
+    char *const *fabric_names;
+    size_t fabric_count;
+};
+
+/* Returns 1, or 0 after --help, or a negative errno. Every list then has at least one entry. */
+int bench_options_parse(int argc, char **argv, struct bench_options *options, struct error *err);
+
+#endif

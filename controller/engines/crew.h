@@ -1,0 +1,33 @@
+/* The rank processes of one live fabric. They end when this process does, however it ends. */
+#ifndef CONTROLLER_ENGINES_CREW_H
+#define CONTROLLER_ENGINES_CREW_H
+
+#include <poll.h>
+#include <signal.h>
+
+#include "controller/daemon/launch.h"
+#include "controller/rank/orders.h"
+
+/* Zeroed, there is none. */
+struct crew {
+    uint32_t size;
+    pid_t *pids;
+    struct pollfd *sockets; /* each rank's, and then the daemon's */
+    struct reply *replies;  /* to the last order */
+    int64_t timeout_ns;
+};
+
+/* Set it from a signal handler: whatever waits for ranks then returns -EINTR. */
+extern volatile sig_atomic_t crew_interrupted;
+
+/* Starts the ranks side by side, and waits until they have joined. */
+int crew_start(struct crew *crew, const struct private_daemon *daemon,
+               const struct workshop *workshop, uint32_t job, struct error *err);
+
+/* Gives all ranks an order and waits for their replies. An error names the rank at fault. */
+int crew_order(struct crew *crew, struct order order, struct error *err);
+
+/* Safe after any result, and needed after a failure. */
+void crew_stop(struct crew *crew);
+
+#endif

@@ -1,0 +1,96 @@
+#include "controller/engines/dilation.h"
+
+#include <math.h>
+
+#include "fabric/network.h"
+
+/* Threads this busy are the limit, however promptly they are woken. */
+#define CPU_SATURATED 0.9
+/* The load aimed for, which leaves room for bursts. */
+#define CPU_TARGET 0.55
+/* A frame costs as much as this many bytes, whatever its length. */
+#define FRAME_COST_BYTES 2000.0
+#define LEARN_FROM_BYTES 64e6
+
+/* What passing through one sleeping rank and the daemon usually adds, with cores to share. */
+#define LONE_FRAME_DELAY_NS 90e3
+#define TRAIN_DELAY_NS (1.3 * NETWORK_LIVE_TICK_NS)
+#define DELAY_SHARE_TARGET (0.6 * HOST_DELAY_SHARE_MAX)
+/* A circuit this full hides the delays, so long as each step lasts a few of them. */
+#define CIRCUIT_SATURATED 0.985
+#define DELAYS_PER_STEP 8
+/* Starting, the last acknowledgement, and waking the caller. */
+#define EXTRA_CROSSINGS 3
+
+#define DILATION_MAX 1e9
+
+double evidence_host_delay_ns(const struct evidence *evidence)
+{
+    /* No machine could have saved more than the time for which the busiest circuit was idle. */
+    double most = fmax(evidence->wall_ns - evidence->busiest_circuit_ns, 0);
+    double busiest_thread_ns = fmax(evidence->daemon_cpu_ns, evidence->busiest_rank_cpu_ns);
+
+    if (fmax(evidence->cpu_ns / evidence->cores, busiest_thread_ns) >
+        CPU_SATURATED * evidence->wall_ns)
+        return most;
+    return fmin(most,
+                evidence->stall_ns +
+                    evidence->hop_delay_ns * (double)(evidence->chain_crossings + EXTRA_CROSSINGS));
+}
+
+static double load_in_bytes(double bytes, double frames)
+{
+    return bytes + FRAME_COST_BYTES * frames;
+}
+
+void machine_costs_learn(struct machine_costs *costs, const struct evidence *evidence)
+{
+    /* In a slow run most of the CPU time goes on waking up, and says little about moving data. */
+    if ((double)evidence->bytes < LEARN_FROM_BYTES ||
+        evidence->cpu_ns < CPU_TARGET / 2 * fmin(evidence->cores, 2) * evidence->wall_ns)
+        return;
+    costs->cpu_ns_per_byte =
+        evidence->cpu_ns / load_in_bytes((double)evidence->bytes, (double)evidence->frames);
+    costs->daemon_share = evidence->daemon_cpu_ns / evidence->cpu_ns;
+}
+
+/* Up to a whole number with two significant digits, which is easy to type again. */
+static double round_up(double dilation)
+{
+    double unit = pow(10, fmax(floor(log10(fmax(dilation, 1))) - 1, 0));
+
+    return CLAMP(ceil(dilation / unit) * unit, 1, DILATION_MAX);
+}
+
+double dilation_choose(const struct machine_costs *costs, uint32_t cores,
+                       const struct fabric *fabric, const struct price *price)
+{
+    double bytes = 0;
+    double busiest_ns = 0;
+    double busiest_frames = 0;
+
+    for (uint32_t i = 0; i < fabric->circuit_count; i++) {
+        uint64_t rate_bps = fabric->circuits[i].rate_bps;
+
+        bytes += (double)price->circuit_bytes[i];
+        busiest_frames = fmax(busiest_frames, (double)price->circuit_frames[i]);
+        if (rate_bps != RATE_UNLIMITED)
+            busiest_ns = fmax(busiest_ns, (double)price->circuit_bytes[i] * 8e9 / (double)rate_bps);
+    }
+
+    double cpu_ns = costs->cpu_ns_per_byte * load_in_bytes(bytes, (double)price->frames);
+    double wall_for_cpu = cpu_ns * fmax(1.0 / cores, costs->daemon_share) / CPU_TARGET;
+    double crossings = (double)(price->chain_crossings + EXTRA_CROSSINGS);
+    double delay_ns =
+        crossings * (busiest_frames > 2 * crossings ? TRAIN_DELAY_NS : LONE_FRAME_DELAY_NS);
+    double wall_for_delays = busiest_ns > CIRCUIT_SATURATED * price->time_ns
+                                 ? delay_ns * DELAYS_PER_STEP
+                                 : delay_ns / DELAY_SHARE_TARGET;
+
+    return round_up(fmax(wall_for_cpu, wall_for_delays) / price->time_ns);
+}
+
+double dilation_raise(double dilation, double delay_share)
+{
+    return round_up(dilation * CLAMP(delay_share / HOST_DELAY_SHARE_MAX, 1.3, 3));
+}

@@ -1,0 +1,56 @@
+/*
+ * What the live engine and a weft-rank process say to each other, one struct to a packet, on the
+ * rank's standard input. Both come from one build, so this is no stored format.
+ */
+#ifndef CONTROLLER_RANK_ORDERS_H
+#define CONTROLLER_RANK_ORDERS_H
+
+#include "base/thread_usage.h"
+#include "controller/engines/work.h"
+#include "nic/endpoint.h"
+
+#define RANK_PROGRAM "weft-rank"
+
+/* A rank replies once when it has joined the others, and then once to each order. */
+enum order_kind {
+    ORDER_PREPARE, /* the work in `spec` */
+    ORDER_FILL,    /* inputs for `salt`, and run at `dilation` from now on */
+    ORDER_RUN,     /* at `start_at` on the wall clock */
+    ORDER_REPORT,  /* what the rank's thread has done since that order */
+    ORDER_CHECK,   /* the results for `salt` */
+};
+
+struct order {
+    enum order_kind kind;
+    struct work_spec spec;
+    uint64_t salt;
+    double dilation;
+    int64_t start_at;
+};
+
+struct reply {
+    int status; /* 0 or a negative errno */
+    int64_t done_at;
+    uint64_t wrong;
+    struct endpoint_counters counters;
+    struct thread_usage usage;
+    struct error error;
+};
+
+/* A workshop's traffic or schedule is in a file that ranks inherit. The first argument says which.
+ */
+#define ATTACHMENT_DESCRIPTOR 3
+#define ATTACHMENT_PATH "/dev/fd/3"
+#define ATTACHED_NOTHING "collective"
+#define ATTACHED_TRAFFIC "traffic"
+#define ATTACHED_SCHEDULE "schedule"
+
+/* Traffic is a row of these: a pair, or a group that is followed by its hosts. */
+struct traffic_record {
+    uint64_t bytes;
+    uint32_t from;
+    uint32_t to;
+    uint64_t group_hosts; /* 0 for a pair */
+};
+
+#endif

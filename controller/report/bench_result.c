@@ -1,0 +1,147 @@
+#include "controller/report/bench_result.h"
+
+#include <math.h>
+
+#include "collectives/bandwidth.h"
+#include "controller/report/json.h"
+
+static json_t *count(uint64_t value)
+{
+    return json_integer((json_int_t)value);
+}
+
+/* What has no value, such as a bandwidth over no time, is null. */
+static json_t *number(double value)
+{
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+static json_t *count_if(bool known, uint64_t value)
+{
+    return known ? count(value) : json_null();
+}
+
+static double total_time_ns(const struct bench_result *result)
+{
+    double total = 0;
+
+    for (uint32_t i = 0; i < result->engine->options.iterations; i++)
+        total += result->measurement->times_ns[i];
+    return result->error ? NAN : total;
+}
+
+static void describe_work(json_t *object, const struct bench_result *result)
+{
+    const struct work *work = result->work;
+    const struct workshop *workshop = work->workshop;
+    const struct fabric_settings *settings = &workshop->fabric->settings;
+    bool reduces = collective_reduces(work->spec.collective);
+    const char *used = work_algo_used(work);
+
+    json_object_set_new(object, "fabric", report_text(result->fabric_name));
+    json_object_set_new(object, "hosts", count(workshop->fabric->hosts));
+    json_object_set_new(object, "degree", count(settings->degree));
+    json_object_set_new(object, "rate_bps", report_rate(settings->rate_bps));
+    json_object_set_new(
+        object, "collective",
+        json_string(workshop->traffic ? "traffic" : collective_name(work->spec.collective)));
+    json_object_set_new(object, "algo", json_string(algo_name(work->spec.algo)));
+    json_object_set_new(object, "algo_used", used ? json_string(used) : json_null());
+    json_object_set_new(object, "dtype", json_string(dtype_name(work->spec.type)));
+    json_object_set_new(object, "op", json_string(reduces ? op_name(work->spec.op) : "none"));
+    json_object_set_new(object, "bytes", count(work->bytes));
+}
+
+static void describe_times(json_t *object, const struct bench_result *result)
+{
+    const struct work *work = result->work;
+    double time_ns = total_time_ns(result) / result->engine->options.iterations;
+    /* Bytes a nanosecond are GB/s. */
+    double algbw = (double)work->bytes / time_ns;
+    double factor = work->workshop->traffic
+                        ? 1.0 / work->workshop->fabric->hosts
+                        : bus_factor(work->spec.collective, work->workshop->fabric->hosts);
+
+    json_object_set_new(object, "time_us", number(time_ns / NS_PER_US));
+    json_object_set_new(object, "bound_us", number(result->bound_ns / NS_PER_US));
+    json_object_set_new(object, "bound_share", number(result->bound_ns / time_ns));
+    json_object_set_new(object, "algbw_GBps", number(algbw));
+    json_object_set_new(object, "busbw_GBps", number(algbw * factor));
+}
+
+static void describe_run(json_t *object, const struct bench_result *result)
+{
+    const struct engine *engine = result->engine;
+    const struct measurement *measurement = result->measurement;
+    bool ran = !result->error;
+    bool has_evidence = ran && engine->ops->is_measured;
+
+    json_object_set_new(object, "engine", json_string(engine->ops->name));
+    json_object_set_new(object, "measured", json_boolean(engine->ops->is_measured));
+    json_object_set_new(object, "transport", json_string("dpdk"));
+    json_object_set_new(object, "dilation",
+                        number(measurement->dilation > 0 ? measurement->dilation : NAN));
+    json_object_set_new(object, "warmup", count(engine->options.warmup));
+    json_object_set_new(object, "iters", count(engine->options.iterations));
+    json_object_set_new(object, "wrong",
+                        count_if(ran && measurement->is_checked, measurement->wrong));
+    json_object_set_new(object, "frames", count_if(ran, measurement->frames));
+    json_object_set_new(object, "retransmits", count_if(ran, measurement->retransmits));
+    json_object_set_new(object, "host_limited", json_boolean(ran && measurement->host_limited));
+    json_object_set_new(object, "host_delay_share",
+                        number(has_evidence ? measurement->host_delay_share : NAN));
+    json_object_set_new(object, "cpu_share", number(has_evidence ? measurement->cpu_share : NAN));
+    json_object_set_new(object, "wall_s", number(result->wall_s));
+    json_object_set_new(object, "error", ran ? json_null() : report_text(result->error));
+}
+
+static json_t *describe_circuits(const struct bench_result *result)
+{
+    const struct fabric *fabric = result->work->workshop->fabric;
+    const struct measurement *measurement = result->measurement;
+    double total_ns = total_time_ns(result);
+    json_t *list = json_array();
+
+    for (uint32_t i = 0; i < fabric->circuit_count; i++) {
+        const struct circuit_use *use = &measurement->circuits[i];
+        uint64_t rate_bps = fabric->circuits[i].rate_bps;
+        double busy_ns =
+            rate_bps == RATE_UNLIMITED ? NAN : (double)use->wire_bytes * 8e9 / (double)rate_bps;
+        json_t *circuit = report_circuit(fabric, i);
+
+        json_object_set_new(circuit, "bytes", count_if(!result->error, use->bytes));
+        json_object_set_new(circuit, "utilisation", number(busy_ns / total_ns));
+        json_object_set_new(
+            circuit, "peak_queue_bytes",
+            count_if(!result->error && measurement->has_queues, use->peak_queue_bytes));
+        json_array_append_new(list, circuit);
+    }
+    return list;
+}
+
+static void describe_arrays(json_t *object, const struct bench_result *result)
+{
+    const struct measurement *measurement = result->measurement;
+    json_t *times = json_array();
+    json_t *drops = !result->error && measurement->has_queues ? json_object() : json_null();
+
+    for (uint32_t i = 0; !result->error && i < result->engine->options.iterations; i++)
+        json_array_append_new(times, number(measurement->times_ns[i] / NS_PER_US));
+    for (enum drop_reason reason = 0; json_is_object(drops) && reason < DROP_REASONS; reason++)
+        json_object_set_new(drops, drop_reason_name(reason), count(measurement->drops[reason]));
+    json_object_set_new(object, "times_us", times);
+    json_object_set_new(object, "drops", drops);
+    json_object_set_new(object, "circuits", describe_circuits(result));
+}
+
+json_t *bench_result_json(const struct bench_result *result, bool with_arrays)
+{
+    json_t *object = json_object();
+
+    describe_work(object, result);
+    describe_times(object, result);
+    describe_run(object, result);
+    if (with_arrays)
+        describe_arrays(object, result);
+    return object;
+}

@@ -1,0 +1,103 @@
+/* A bench result as a row of a table or of a CSV file. */
+#include "controller/report/bench_result.h"
+
+#include <csv.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const csv_columns[] = {
+    "fabric", "hosts",       "degree",       "rate_bps",    "collective", "algo",       "algo_used",
+    "dtype",  "op",          "engine",       "measured",    "transport",  "dilation",   "bytes",
+    "iters",  "time_us",     "bound_us",     "bound_share", "algbw_GBps", "busbw_GBps", "wrong",
+    "frames", "retransmits", "host_limited", "wall_s",      "error",
+};
+
+void bench_print_csv_header(void)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(csv_columns); i++)
+        printf("%s%c", csv_columns[i], i + 1 < ARRAY_SIZE(csv_columns) ? ',' : '\n');
+}
+
+static void print_csv_text(const char *text)
+{
+    /* A spreadsheet would run a cell that starts with one of these as a formula. */
+    bool is_formula = *text && strchr("=+-@\t\r", *text);
+    char *cell;
+
+    if (!is_formula && !strpbrk(text, ",;\"\r\n")) {
+        fputs(text, stdout);
+    } else if (asprintf(&cell, "%s%s", is_formula ? "'" : "", text) >= 0) {
+        csv_fwrite(stdout, cell, strlen(cell));
+        free(cell);
+    }
+}
+
+void bench_print_csv_row(const json_t *result)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(csv_columns); i++) {
+        const json_t *value = json_object_get(result, csv_columns[i]);
+
+        if (json_is_string(value))
+            print_csv_text(json_string_value(value));
+        else if (!json_is_null(value))
+            json_dumpf(value, stdout, JSON_ENCODE_ANY | JSON_REAL_PRECISION(12));
+        putchar(i + 1 < ARRAY_SIZE(csv_columns) ? ',' : '\n');
+    }
+}
+
+#define TABLE_START "%-*s  %-9s  %-14s %10s"
+#define TABLE_FIGURES " %12s %10s %10s %12s %8s %8s %5s"
+
+void bench_print_table_header(const struct engine *engine, const char *subject, int name_width)
+{
+    printf("%s: %s by the %s engine, in fabric time\n\n", subject,
+           engine->ops->is_measured ? "measured" : "modelled", engine->ops->name);
+    printf(TABLE_START TABLE_FIGURES "\n", name_width, "fabric", "ports", "algo", "size", "time us",
+           "algbw GB/s", "busbw GB/s", "bound us", "of bound", "dilation", "wrong");
+}
+
+static const char *text_of(const json_t *result, const char *key)
+{
+    return json_string_value(json_object_get(result, key));
+}
+
+static struct quantity figure(const json_t *result, const char *key, int decimals, double scale,
+                              const char *unit)
+{
+    const json_t *value = json_object_get(result, key);
+    struct quantity cell = {"-"};
+
+    if (json_is_number(value))
+        snprintf(cell.text, sizeof(cell.text), "%.*f%s", decimals, json_number_value(value) * scale,
+                 unit);
+    return cell;
+}
+
+void bench_print_table_row(const json_t *result, int name_width)
+{
+    const json_t *rate = json_object_get(result, "rate_bps");
+    const char *asked = text_of(result, "algo");
+    const char *used = text_of(result, "algo_used");
+    bool differs = used && strcmp(asked, used) != 0;
+    double dilation = json_number_value(json_object_get(result, "dilation"));
+    char ports[64];
+    char algo[64];
+
+    snprintf(
+        ports, sizeof(ports), "%d x %s", (int)json_integer_value(json_object_get(result, "degree")),
+        format_rate(json_is_null(rate) ? RATE_UNLIMITED : (uint64_t)json_integer_value(rate)).text);
+    snprintf(algo, sizeof(algo), "%s%s%s", asked, differs ? ":" : "", differs ? used : "");
+    printf(TABLE_START, name_width, text_of(result, "fabric"), ports, algo,
+           format_size((uint64_t)json_integer_value(json_object_get(result, "bytes"))).text);
+    if (text_of(result, "error")) {
+        printf("  failed: %s\n", text_of(result, "error"));
+        return;
+    }
+    printf(TABLE_FIGURES "%s\n", figure(result, "time_us", 2, 1, "").text,
+           figure(result, "algbw_GBps", 3, 1, "").text, figure(result, "busbw_GBps", 3, 1, "").text,
+           figure(result, "bound_us", 2, 1, "").text,
+           figure(result, "bound_share", 1, 100, "%").text,
+           figure(result, "dilation", dilation == (double)(int64_t)dilation ? 0 : 2, 1, "").text,
+           figure(result, "wrong", 0, 1, "").text,
+           json_is_true(json_object_get(result, "host_limited")) ? "  host_limited" : "");
+}
