@@ -14,14 +14,15 @@ struct weft_request {
     size_t uneven[]; /* alltoallv's arrays */
 };
 
-static void keep_uneven_counts(struct weft_request *request, size_t ranks)
+/* Returns @p uneven with its arrays copied into @p space. */
+static struct uneven_counts copy_uneven(struct uneven_counts uneven, size_t *space, size_t ranks)
 {
-    struct uneven_counts *uneven = &request->calls[0].call.uneven;
-    const size_t **arrays[UNEVEN_ARRAYS] = {&uneven->send_counts, &uneven->send_offsets,
-                                            &uneven->recv_counts, &uneven->recv_offsets};
+    const size_t **arrays[UNEVEN_ARRAYS] = {&uneven.send_counts, &uneven.send_offsets,
+                                            &uneven.recv_counts, &uneven.recv_offsets};
 
     for (size_t i = 0; i < UNEVEN_ARRAYS; i++)
-        *arrays[i] = memcpy(&request->uneven[i * ranks], *arrays[i], ranks * sizeof(size_t));
+        *arrays[i] = memcpy(space + i * ranks, *arrays[i], ranks * sizeof(size_t));
+    return uneven;
 }
 
 static int choose_schedule(struct weft_comm *comm, struct call *call)
@@ -51,7 +52,7 @@ int comm_submit(struct weft_comm *comm, const struct call *calls, size_t count,
     for (size_t i = 0; i < count; i++)
         made->calls[i].call = calls[i];
     if (uneven_ranks)
-        keep_uneven_counts(made, uneven_ranks);
+        made->calls[0].call.uneven = copy_uneven(calls->uneven, made->uneven, uneven_ranks);
 
     int rc = choose_schedule(comm, &made->calls[0].call);
 
