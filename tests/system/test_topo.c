@@ -31,7 +31,10 @@ Test(topo, traffic_may_come_through_a_pipe)
 
     cr_assert(
         json_equal(json_object_get(found, "circuits"), json_object_get(from_file, "circuits")));
-    cr_assert_gt(json_number_at(plain, "bandwidth_tax"), json_number_at(found, "bandwidth_tax"));
+    cr_assert_eq(json_number_at(found, "bandwidth_tax"),
+                 json_number_at(from_file, "bandwidth_tax"));
+    /* Of 680 MB, the 84 between hosts an even number apart take a second hop. */
+    cr_assert_float_eq(json_number_at(plain, "bandwidth_tax"), (680.0 + 84) / 680, 1e-9);
 }
 
 static void assert_two_rings_under_4_hops(json_t *report)

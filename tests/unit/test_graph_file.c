@@ -92,7 +92,7 @@ Test(graph_file, bad_graphs_name_the_cause)
         {"0 1\n1 two\n", "graph:2: '0' and 'two' differ in kind"},
         {"0,1\n,2,25G\n", "graph:2: one end of the link is blank"},
         {"0 1 25\n", "graph:1: rate '25' has no unit"},
-        {"0 1\n\nx x\n", "graph:3: 'x' is linked to itself"},
+        {"0 1\n\n7 7\n", "graph:3: '7' is linked to itself"},
         {"h0.0 h1\nh0.0 h2\n", "graph:2: port h0.0 is patched twice"},
         {"graph {\n a -- b\n c -> d\n}", "syntax error in line 3"},
         {"graph { a -- b [rate=10] }", "the edge from 'a' to 'b': rate: rate '10' has no unit"},
