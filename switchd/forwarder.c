@@ -95,13 +95,38 @@ static void set_wakeups(struct port *port, bool wanted)
     port->wakes_us = wanted;
 }
 
+static bool is_healthy(const struct network *network, uint32_t circuit, int64_t now)
+{
+    struct circuit_status status = network_circuit(network, circuit);
+
+    return !status.cut && status.dark_until <= now && !status.impairment.rate_bps;
+}
+
+/* Frames that were left behind at the last read would have filled any gap since. */
+static void account_link_time(struct forwarder *forwarder, struct port *port, uint32_t bytes,
+                              int64_t now)
+{
+    int64_t carried_ns = (int64_t)(bytes * port->ns_per_byte);
+
+    if (port->has_backlog && now > port->busy_until &&
+        is_healthy(forwarder->network, port->circuit, port->busy_until))
+        forwarder->link_time.starved_ns += now - port->busy_until;
+    forwarder->link_time.carried_ns += carried_ns;
+    port->busy_until = MAX(port->busy_until, now) + carried_ns;
+}
+
 static void send_burst(struct forwarder *forwarder, struct port *port, struct rte_mbuf **frames,
                        uint32_t count, int64_t now)
 {
     uint32_t lengths[PORT_BURST];
+    uint32_t bytes = 0;
 
-    for (uint32_t i = 0; i < count; i++)
+    for (uint32_t i = 0; i < count; i++) {
         lengths[i] = frames[i]->pkt_len;
+        bytes += wire_bytes(frames[i]->data_len);
+    }
+    if (port->ns_per_byte > 0)
+        account_link_time(forwarder, port, bytes, now);
     if (port->tap)
         tap_record(port->tap, frames, count, now);
     network_send(forwarder->network, port->circuit, (void **)frames, lengths, count, now);
@@ -120,7 +145,7 @@ static uint32_t read_burst(struct forwarder *forwarder, struct port *port, int64
         *now = clock_now();
         send_burst(forwarder, port, frames, count, *now);
     }
-    port->has_backlog = count == PORT_BURST;
+    port->has_backlog = count == PORT_BURST && room > count;
     return count;
 }
 
@@ -282,6 +307,14 @@ static uint32_t circuit_at(const struct fabric *fabric, const struct port *port,
                     : fabric_circuit_from(fabric, port->name);
 }
 
+static double ns_per_byte(const struct fabric *fabric, uint32_t circuit, double dilation)
+{
+    if (circuit == NO_CIRCUIT || fabric->circuits[circuit].rate_bps == RATE_UNLIMITED)
+        return 0;
+    return MIN(8 * (double)NS_PER_S * dilation / (double)fabric->circuits[circuit].rate_bps,
+               (double)NS_PER_S);
+}
+
 int forwarder_patch(struct forwarder *forwarder, const struct fabric *fabric, double dilation,
                     const int64_t *lit_at)
 {
@@ -294,6 +327,7 @@ int forwarder_patch(struct forwarder *forwarder, const struct fabric *fabric, do
         struct port *port = forwarder->ports[i];
 
         port->circuit = circuit_at(fabric, port, false);
+        port->ns_per_byte = ns_per_byte(fabric, port->circuit, dilation);
         /* Its timer was set for a circuit that may be gone. */
         if (!port->wakes_us)
             make_ready(forwarder, port);

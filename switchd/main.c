@@ -253,5 +253,6 @@ int main(int argc, char **argv)
 
     umask(S_IRWXG | S_IRWXO);
     signal(SIGPIPE, SIG_IGN);
+    vhost_ports_init();
     return (int)error_exit_status("weft-switchd", run(argc, argv, &err), &err);
 }

@@ -5,9 +5,8 @@
 #include <stdatomic.h>
 
 #include "fabric/fabric.h"
+#include "switchd/protocol.h"
 
-/* The vhost library watches 1,024 descriptors, and a port with a client takes two. */
-#define PORTS_MAX 510U
 #define PORT_BURST 32U
 
 struct port;
@@ -49,8 +48,10 @@ struct port {
     uint32_t circuit; /* that its transmitter feeds */
     bool attached;
     bool wakes_us;
-    bool is_ready;    /* on the list for the next round */
-    bool has_backlog; /* the last read left frames behind that the circuit had room for */
+    bool is_ready;      /* on the list for the next round */
+    bool has_backlog;   /* the last read left frames behind that the circuit had room for */
+    double ns_per_byte; /* of its circuit, on the wall clock; 0 if that is not shaped */
+    int64_t busy_until; /* when that circuit runs out of frames to send */
     struct tap *tap;
 };
 

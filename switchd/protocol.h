@@ -5,6 +5,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* The vhost library watches 1,024 descriptors, and a port with a client takes two. */
+#define PORTS_MAX 510U
+
 #define CONTROL_SOCKET_NAME "control.sock"
 #define CONTROL_REQUEST_MAX ((size_t)4 << 20)
 

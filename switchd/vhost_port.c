@@ -4,6 +4,7 @@
 #include <linux/virtio_net.h>
 #include <rte_mbuf.h>
 #include <rte_vhost.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/un.h>
@@ -12,6 +13,7 @@
 #include "base/array.h"
 
 #define NO_DEVICE (-1)
+#define NUDGE_SIGNAL SIGURG
 #define FEATURE(bit) (UINT64_C(1) << (bit))
 
 /* A circuit carries finished frames on one queue, and wake-ups are switched by a plain flag. */
@@ -183,6 +185,42 @@ static void on_disconnection(int device)
     change_client(vhost, NO_DEVICE);
 }
 
+static void ignore(int number)
+{
+    (void)number;
+}
+
+static void mask_nudges(int how)
+{
+    sigset_t nudge;
+
+    sigemptyset(&nudge);
+    sigaddset(&nudge, NUDGE_SIGNAL);
+    pthread_sigmask(how, &nudge, NULL);
+}
+
+void vhost_ports_init(void)
+{
+    mask_nudges(SIG_BLOCK);
+    sigaction(NUDGE_SIGNAL, &(struct sigaction){.sa_handler = ignore, .sa_flags = SA_RESTART},
+              NULL);
+}
+
+/*
+ * In DPDK 22.11 the library's thread notices a new socket only when its poll() returns, which can
+ * take a second. That thread is born here, as the only one that a nudge can interrupt.
+ */
+static int start_listening(const char *path)
+{
+    mask_nudges(SIG_UNBLOCK);
+
+    int rc = rte_vhost_driver_start(path);
+
+    mask_nudges(SIG_BLOCK);
+    kill(getpid(), NUDGE_SIGNAL);
+    return rc;
+}
+
 static int serve(struct port *port, struct error *err)
 {
     const struct vhost_port *vhost = CONTAINER_OF(port, struct vhost_port, port);
@@ -198,7 +236,7 @@ static int serve(struct port *port, struct error *err)
         return error_system(err, "cannot serve %s", vhost->path);
     if (rte_vhost_driver_disable_features(vhost->path, FEATURES_WITHHELD) == 0 &&
         rte_vhost_driver_callback_register(vhost->path, &callbacks) == 0 &&
-        rte_vhost_driver_start(vhost->path) == 0)
+        start_listening(vhost->path) == 0)
         return 0;
 
     int rc = error_system(err, "cannot serve %s", vhost->path);

@@ -10,6 +10,9 @@
 /* The socket, the connection, two events for each queue, the client's memory and its channel. */
 #define VHOST_PORT_DESCRIPTORS 9U
 
+/* Call it before any thread is started. */
+void vhost_ports_init(void);
+
 /* The port for DIR/h<host>.<port>.sock. It signals @p client_changed when a client comes or goes.
  */
 int vhost_port_create(const char *dir, struct port_ref name, struct forwarder *forwarder,

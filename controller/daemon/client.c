@@ -208,32 +208,30 @@ int daemon_await(const struct daemon_client *client, const json_t *result, struc
     return 0;
 }
 
-/* With a @p dilation of 0 the daemon keeps its own. */
-static int stage_whole(struct daemon_client *client, const struct fabric *fabric, double dilation,
-                       struct error *err)
+static int stage_and_await(struct daemon_client *client, const struct fabric *fabric,
+                           double dilation, struct error *err)
 {
     struct fabric explicit = *fabric;
+    json_t *result = NULL;
 
     explicit.settings.panel = panel_settings_complete(fabric->settings.panel);
 
     char *text = fabric_file_text(&explicit);
-    json_t *params = json_pack("{s:s, s:o*}", "fabric", text, "dilation",
-                               dilation != 0 ? json_real(dilation) : NULL);
+    json_t *params = json_pack("{s:s, s:f}", "fabric", text, "dilation", dilation);
+    int rc = params ? daemon_call(client, "stage", params, &result, err) : error_no_memory(err);
 
+    if (rc == 0)
+        rc = daemon_await(client, result, err);
+    json_decref(result);
     free(text);
-    return params ? daemon_call(client, "stage", params, NULL, err) : error_no_memory(err);
-}
-
-int daemon_prepare(struct daemon_client *client, const struct fabric *fabric, struct error *err)
-{
-    return stage_whole(client, fabric, 0, err);
+    return rc;
 }
 
 int daemon_apply(struct daemon_client *client, const struct fabric *fabric, double dilation,
                  struct repatch *repatch, struct error *err)
 {
     json_t *result;
-    int rc = stage_whole(client, fabric, dilation, err);
+    int rc = stage_and_await(client, fabric, dilation, err);
 
     if (rc == 0)
         rc = daemon_call(client, "commit", NULL, &result, err);

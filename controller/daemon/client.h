@@ -36,12 +36,10 @@ int daemon_call(struct daemon_client *client, const char *method, json_t *params
 int daemon_receive(struct daemon_client *client, int64_t deadline, json_t **message,
                    struct error *err);
 
-/* Starts to patch @p fabric on the standby side, if it has look-ahead, and returns at once. */
-int daemon_prepare(struct daemon_client *client, const struct fabric *fabric, struct error *err);
-
 /*
  * Makes @p fabric the whole fabric, with its own panel and no other, and waits until all of it
- * forwards. The dark time is in fabric time, as it ran: divided by the panel's shrink. The dilation
+ * forwards. With look-ahead it first waits for the standby side, as if the last job ran on.
+ * The dark time is in fabric time, as it ran: divided by the panel's shrink. The dilation
  * may change while clients are attached: frames already on their way keep their time.
  */
 int daemon_apply(struct daemon_client *client, const struct fabric *fabric, double dilation,
