@@ -6,7 +6,7 @@
 #include "fabric/wire.h"
 
 /* A live circuit is filled this far ahead of the wall clock, so a late wake-up costs it no time. */
-#define LINK_READ_AHEAD_NS (5 * NS_PER_MS)
+#define LINK_READ_AHEAD_NS (10 * NS_PER_MS)
 /* Whatever its rate, that is between these numbers of full frames. */
 #define LINK_DEPTH_MIN 16U
 #define LINK_DEPTH_MAX 512U

@@ -27,9 +27,9 @@ const char *drop_reason_name(enum drop_reason reason)
     return names[reason];
 }
 
-static uint32_t circuit_of(const struct network *network, const struct pipe *pipe)
+static struct pipe *pipe_of(const struct network *network, struct timer timer)
 {
-    return (uint32_t)(pipe - network->pipes);
+    return &network->pipes[network->fabric->incoming[timer.id]];
 }
 
 static void drop(struct network *network, struct pipe *pipe, void *frame, enum drop_reason reason)
@@ -57,7 +57,7 @@ void network_schedule_release(struct network *network, struct pipe *pipe)
             when = MIN(next_tick(network, when),
                        pipe_parcel(pipe, MIN(pipe->count, TRAIN_FRAMES) - 1)->due);
     }
-    timers_set(&network->releases, circuit_of(network, pipe), when);
+    timers_set(&network->releases, pipe->timer, when);
 }
 
 static bool grow_queue(struct pipe *pipe)
@@ -154,7 +154,7 @@ int64_t network_read_at(const struct network *network, uint32_t circuit, int64_t
     int64_t tick = network->driver.tick_ns;
 
     if (pipe->count >= pipe->limit) {
-        int64_t release = timers_get(&network->releases, circuit);
+        int64_t release = timers_get(&network->releases, pipe->timer);
 
         return MAX(refill_at, release == TIME_NEVER ? now + network->driver.retry_ns : release);
     }
@@ -240,7 +240,7 @@ static void release_to_host(struct network *network, struct pipe *pipe, int64_t 
         return;
     }
     /* A receiver that has stopped reading is tried less and less often. */
-    timers_set(&network->releases, circuit_of(network, pipe),
+    timers_set(&network->releases, pipe->timer,
                now + MAX(network->driver.retry_ns, taken ? 0 : MIN(overdue / 8, 10 * NS_PER_MS)));
 }
 
@@ -279,7 +279,7 @@ static void release_to_switch(struct network *network, struct pipe *pipe, int64_
                 STAILQ_INSERT_TAIL(&out->waiters, pipe, waiting);
             pipe->is_waiting = true;
             pipe->held_up = true;
-            timers_set(&network->releases, circuit_of(network, pipe), TIME_NEVER);
+            timers_set(&network->releases, pipe->timer, TIME_NEVER);
             return;
         }
         pipe->frames_switched++;
@@ -302,10 +302,10 @@ int64_t network_poll(struct network *network, int64_t now)
 {
     struct timer first = timers_first(&network->releases);
 
-    if (first.when < now - LINK_READ_AHEAD_NS && !network->pipes[first.id].held_up)
+    if (first.when < now - LINK_READ_AHEAD_NS && !pipe_of(network, first)->held_up)
         network->totals.lateness.stalled_ns += now - LINK_READ_AHEAD_NS - first.when;
     for (; first.when <= now; first = timers_first(&network->releases)) {
-        struct pipe *pipe = &network->pipes[first.id];
+        struct pipe *pipe = pipe_of(network, first);
 
         if (fabric_is_switch(network->fabric, pipe->to.node))
             release_to_switch(network, pipe, now);

@@ -105,8 +105,11 @@ int network_patch(struct network *network, const struct fabric *fabric, struct p
     network->routes = routes;
     network->releases = releases;
     for (uint32_t i = 0; i < fabric->circuit_count; i++) {
-        configure(network, i);
-        network_schedule_release(network, &pipes[i]);
+        uint32_t circuit = fabric->incoming[i];
+
+        configure(network, circuit);
+        pipes[circuit].timer = i;
+        network_schedule_release(network, &pipes[circuit]);
     }
     return 0;
 }

@@ -19,6 +19,7 @@ struct parcel {
 struct pipe {
     struct link link;
     struct port_ref to;
+    uint32_t timer; /* its place in the fabric's `incoming` */
 
     struct parcel *parcels; /* a ring, in order of due time, that grows on demand */
     uint32_t capacity;      /* a power of two */
@@ -48,7 +49,8 @@ struct network {
     struct pace pace;
     struct routes *routes; /* only where there are switches */
     struct pipe *pipes;
-    struct timers releases; /* by circuit */
+    /* In order of receiver, so that all of a host's ports are served together and it wakes once. */
+    struct timers releases;
     struct network_totals totals;
 };
 
