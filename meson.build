@@ -26,11 +26,15 @@ libcsv = cc.find_library('csv')
 pcap = dependency('libpcap')
 graphviz = [dependency('libcgraph', include_type: 'system'), dependency('libgvc', include_type: 'system')]
 dpdk = dependency('libdpdk', include_type: 'system')
+coin = [dependency('clp', include_type: 'system'), dependency('cbc', include_type: 'system')]
+sqlite = dependency('sqlite3')
+libnl = dependency('libnl-route-3.0', include_type: 'system')
+verbs = [dependency('libibverbs'), dependency('librdmacm')]
 criterion = dependency('criterion')
 
 src = {}
 foreach d : ['base', 'fabric', 'topologies', 'switchd', 'nic', 'nic/transports', 'collectives', 'collectives/algorithms', 'collectives/kernels', 'collectives/library', 'collectives/runtime', 'collectives/perf', 'collectives/mpi', 'collectives/verify',
-             'controller/cli', 'controller/engines', 'controller/rank', 'controller/report', 'controller/daemon', 'controller/workload', 'tests/unit', 'tests/system', 'tests/support']
+             'controller/cli', 'controller/engines', 'controller/rank', 'controller/report', 'controller/daemon', 'controller/workload', 'controller/schedule', 'controller/tune', 'controller/hosts', 'nic/kernel', 'tests/unit', 'tests/system', 'tests/support']
   src += {d: files(run_command('sh', '-c', 'ls ' + d + '/*.c ' + d + '/*.cpp 2>/dev/null', check: false).stdout().split())}
 endforeach
 
@@ -38,15 +42,15 @@ core_deps = [libm, threads, yaml]
 core = static_library('core', src['base'], src['fabric'], src['nic'], src['collectives'], src['collectives/algorithms'], src['collectives/kernels'], src['collectives/verify'], dependencies: core_deps, pic: true)
 topologies_deps = core_deps + [jansson, libcsv, graphviz]
 topologies = static_library('topologies', src['topologies'], dependencies: topologies_deps)
-controller_deps = topologies_deps + [libuv]
-controller = static_library('controller', src['controller/engines'], src['controller/report'], src['controller/daemon'], src['controller/workload'], dependencies: controller_deps)
+controller_deps = topologies_deps + [libuv, coin, sqlite, libnl]
+controller = static_library('controller', src['controller/engines'], src['controller/report'], src['controller/daemon'], src['controller/workload'], src['controller/schedule'], src['controller/tune'], src['controller/hosts'], src['nic/kernel'], dependencies: controller_deps)
 
 executable('weft', src['controller/cli'], link_with: [controller, topologies, core], dependencies: controller_deps)
 if fs.exists('switchd/main.c')
-  executable('weft-switchd', src['switchd'], link_with: [topologies, core], dependencies: topologies_deps + [libuv, dpdk, pcap])
+  executable('weft-switchd', src['switchd'], link_with: [topologies, core], dependencies: topologies_deps + [libuv, dpdk, pcap, libnl])
 endif
 if fs.exists('nic/transports/dpdk.c')
-  transports = static_library('transports', src['nic/transports'], src['collectives/runtime'], dependencies: core_deps + [dpdk], pic: true)
+  transports = static_library('transports', src['nic/transports'], src['collectives/runtime'], dependencies: core_deps + [dpdk, verbs], pic: true)
 endif
 if fs.exists('controller/rank/main.c')
   executable('weft-rank', src['controller/rank'], 'collectives/library/environment.c', link_with: [controller, transports, core], dependencies: controller_deps + [dpdk])
