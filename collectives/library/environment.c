@@ -7,7 +7,6 @@
 #include "base/setting.h"
 #include "fabric/fabric_file.h"
 
-#define DEFAULT_TIMEOUT_NS (60 * NS_PER_S)
 #define LONGEST_TIMEOUT_NS (NS_PER_S * 3600 * 24 * 365)
 #define ADVICE "start the program with 'weft exec'"
 
@@ -115,7 +114,7 @@ int environment_read(struct environment *environment, struct error *err)
         .fabric = environment->fabric,
         .dir = variable("WEFT_DIR"),
         .dilation = MAX(environment->fabric->job.dilation, 1),
-        .timeout_ns = DEFAULT_TIMEOUT_NS,
+        .timeout_ns = ENDPOINT_DEFAULT_TIMEOUT_NS,
     };
     if (!environment->runtime.dir)
         return error_input(err, "WEFT_DIR is not set: " ADVICE);

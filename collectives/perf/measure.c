@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "collectives/bandwidth.h"
 
 /* The operations of one measurement, in the order that they start and complete. */
 struct queue {
@@ -134,7 +135,7 @@ static int share_times(const struct queue *queue, struct measurement *result)
     result->time_us = times[0];
     result->cpu_us = times[1];
     result->algbw = (double)trial_bytes(queue->trial) / (result->time_us * NS_PER_US);
-    result->busbw = result->algbw * trial_bus_factor(queue->trial);
+    result->busbw = result->algbw * bus_factor(options->collective, (uint32_t)weft_size(comm));
     return rc;
 }
 

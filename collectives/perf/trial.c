@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "collectives/bandwidth.h"
 #include "collectives/kernels/pattern.h"
 
 #define SHARE_ALIGN_BYTES 16
@@ -32,11 +33,6 @@ static bool receives_shares(const struct trial *trial)
     return trial->collective == COLLECTIVE_ALLGATHER || trial->collective == COLLECTIVE_ALLTOALL;
 }
 
-static bool has_shares(const struct trial *trial)
-{
-    return sends_shares(trial) || receives_shares(trial);
-}
-
 static size_t share_bytes(const struct trial *trial)
 {
     return trial->count * dtype_size(trial->type);
@@ -44,23 +40,14 @@ static size_t share_bytes(const struct trial *trial)
 
 void trial_resize(struct trial *trial, uint64_t bytes)
 {
-    if (has_shares(trial))
+    if (sends_shares(trial) || receives_shares(trial))
         bytes = bytes / ranks(trial) / SHARE_ALIGN_BYTES * SHARE_ALIGN_BYTES;
     trial->count = bytes / dtype_size(trial->type);
 }
 
 size_t trial_bytes(const struct trial *trial)
 {
-    return share_bytes(trial) * (has_shares(trial) ? ranks(trial) : 1);
-}
-
-double trial_bus_factor(const struct trial *trial)
-{
-    double others = (ranks(trial) - 1.0) / ranks(trial);
-
-    if (trial->collective == COLLECTIVE_ALLREDUCE)
-        return 2 * others;
-    return has_shares(trial) ? others : 1;
+    return share_bytes(trial) * size_shards(trial->collective, ranks(trial));
 }
 
 bool trial_is_checked(const struct trial *trial)

@@ -23,9 +23,6 @@ void trial_resize(struct trial *trial, uint64_t bytes);
 /* The larger of what a rank sends and receives. */
 size_t trial_bytes(const struct trial *trial);
 
-/* Bus bandwidth over algorithm bandwidth. */
-double trial_bus_factor(const struct trial *trial);
-
 /* False where nccl-tests checks nothing. */
 bool trial_is_checked(const struct trial *trial);
 

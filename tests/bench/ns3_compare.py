@@ -12,7 +12,7 @@ import time
 
 BUILD = pathlib.Path(__file__).resolve().parents[2] / "build"
 MIB = 1 << 20
-# ns-3's list and calendar schedulers are many times slower than these on this work.
+# ns-3's list and calendar schedulers are slower than the best of these on this work.
 SCHEDULERS = ["Map", "Heap", "PriorityQueue"]
 TRIALS = 3
 
@@ -50,20 +50,17 @@ def agreement():
 
 def speed():
     hosts, size = 128, 64 * MIB
-    seconds = {name: [] for name in ["sim", *SCHEDULERS]}
-    for _ in range(TRIALS):
-        seconds["sim"].append(sim(hosts, size)[1])
-        for scheduler in SCHEDULERS:
-            result, taken = ns3(hosts, size, scheduler=scheduler)
-            seconds[scheduler].append(taken)
+    first = {name: ns3(hosts, size, scheduler=name) for name in SCHEDULERS}
+    scheduler = min(first, key=lambda name: first[name][1])
     # sim also carries acknowledgements. They cost it time, and are not counted for it.
-    frames = result["frames"]
-    best = {name: min(taken) for name, taken in seconds.items()}
+    frames = first[scheduler][0]["frames"]
+    trials = [(sim(hosts, size)[1], ns3(hosts, size, scheduler=scheduler)[1])
+              for _ in range(TRIALS)]
+    ours, theirs = map(min, zip(*trials))
     print(f"\nring:128, 64 MiB, {frames} data frames; measured, best of {TRIALS}")
-    for name, taken in best.items():
-        label = name if name == "sim" else f"ns-3 with {name}Scheduler"
-        print(f"{label:34} {taken:6.3f} s {frames / taken / 1e6:6.2f} million frames a second")
-    ratio = min(best[scheduler] for scheduler in SCHEDULERS) / best["sim"]
+    for name, seconds in [("sim", ours), (f"ns-3 with {scheduler}Scheduler", theirs)]:
+        print(f"{name:34} {seconds:6.3f} s {frames / seconds / 1e6:6.2f} million frames a second")
+    ratio = theirs / ours
     print(f"sim is {ratio:.1f} times as fast as ns-3 at its best")
     return ratio >= 5
 
