@@ -7,12 +7,17 @@
 #include "fabric/traffic.h"
 #include "topologies/strides.h"
 
+/* Gives the modelled time of one iteration of @p traffic. */
+typedef int traffic_timer_fn(const struct fabric *fabric, const struct traffic *traffic, double *ns,
+                             struct error *err);
+
 struct fabric_options {
     struct fabric_settings settings;
     bool one_way;
     const char *traffic_path;
     const struct traffic *traffic; /* pooled; a caller may give it in place of the path */
     bool refine;
+    traffic_timer_fn *time_traffic; /* the judge of refining; NULL for flows_price_traffic() */
     enum finder_rule rule;
     double oversubscribe; /* 0 is 1 */
     bool equal_cost;

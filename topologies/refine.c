@@ -15,13 +15,14 @@
 /* How much worse a move may make things at first. It falls to 0, so the search can settle. */
 #define FIRST_SLACK_PER_PORT 0.25
 #define CHECKPOINTS 8
-/* Above this many pairs the model is slow, and prices only the end of each search. */
-#define CHECKPOINT_PAIRS_MAX 4096
+/* Above this many hosts the model is slow, and prices only the end of each search. */
+#define CHECKPOINT_HOSTS_MAX 24
 #define UNIFORM_PAIR_BYTES (UINT64_C(1) << 20)
 
 struct refinement {
     struct finder_request request;
     struct fabric_settings settings;
+    traffic_timer_fn *time_traffic;
     struct random random;
     struct wiring *best;
     double best_ns;
@@ -36,20 +37,24 @@ struct move {
     bool reverses; /* everything between them, and not just those two */
 };
 
+static int time_as_rings(const struct fabric *fabric, const struct traffic *traffic, double *ns,
+                         struct error *err)
+{
+    struct routes *routes = routes_create(fabric);
+    int rc = routes ? flows_price_traffic(routes, traffic, NULL, ns, err) : error_no_memory(err);
+
+    routes_free(routes);
+    return rc;
+}
+
 static int model_time(const struct refinement *refinement, const struct wiring *wiring, double *ns,
                       struct error *err)
 {
     struct fabric *fabric = NULL;
     int rc = wiring_build(wiring, "--refine", &refinement->settings, &fabric, err);
 
-    if (rc < 0)
-        return rc;
-
-    struct routes *routes = routes_create(fabric);
-
-    rc = routes ? flows_price_traffic(routes, refinement->request.traffic, NULL, ns, err)
-                : error_no_memory(err);
-    routes_free(routes);
+    if (rc == 0)
+        rc = refinement->time_traffic(fabric, refinement->request.traffic, ns, err);
     fabric_free(fabric);
     return rc;
 }
@@ -168,9 +173,8 @@ static int search(struct refinement *refinement, struct error *err)
     uint64_t ports = (uint64_t)refinement->trial.hosts * refinement->request.degree;
     uint64_t moves =
         CLAMP(SEARCH_WORK / congestion_work(refinement->congestion), 1, MOVES_PER_PORT * ports);
-    uint64_t between_checks = refinement->request.traffic->pair_count > CHECKPOINT_PAIRS_MAX
-                                  ? moves
-                                  : DIV_ROUND_UP(moves, CHECKPOINTS);
+    uint64_t between_checks =
+        refinement->trial.hosts > CHECKPOINT_HOSTS_MAX ? moves : DIV_ROUND_UP(moves, CHECKPOINTS);
     /* A search with few moves for each port has no time to undo what slack lets in. */
     double slack =
         FIRST_SLACK_PER_PORT / (double)ports * (double)moves / (double)(MOVES_PER_PORT * ports);
@@ -256,11 +260,17 @@ static struct traffic *uniform_traffic(uint32_t hosts)
     return traffic;
 }
 
-int refine_wiring(const struct finder_request *request, const struct fabric_settings *settings,
-                  uint64_t seed, struct wiring *wiring, struct error *err)
+int refine_wiring(const struct finder_request *request, const struct fabric_options *options,
+                  struct wiring *wiring, struct error *err)
 {
     struct refinement refinement = {
-        *request, *settings, {seed}, wiring, .trial = {wiring->hosts, wiring->one_way}};
+        .request = *request,
+        .settings = options->settings,
+        .time_traffic = options->time_traffic ? options->time_traffic : time_as_rings,
+        .random = {options->seed},
+        .best = wiring,
+        .trial = {wiring->hosts, wiring->one_way},
+    };
     struct traffic *uniform = NULL;
 
     if (wiring->hosts > REFINE_HOSTS_MAX)
@@ -270,7 +280,7 @@ int refine_wiring(const struct finder_request *request, const struct fabric_sett
     if (!request->traffic->pair_count && !request->traffic->group_count)
         refinement.request.traffic = uniform = uniform_traffic(wiring->hosts);
     /* Unlimited circuits are never crowded, so wirings are then compared at the default rate. */
-    if (settings->rate_bps == RATE_UNLIMITED)
+    if (options->settings.rate_bps == RATE_UNLIMITED)
         refinement.settings.rate_bps = 0;
 
     int rc = refinement.request.traffic ? run_searches(&refinement, err) : error_no_memory(err);

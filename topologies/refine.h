@@ -3,6 +3,7 @@
 #define TOPOLOGIES_REFINE_H
 
 #include "topologies/finder.h"
+#include "topologies/options.h"
 
 #define REFINE_HOSTS_MAX 1024
 
@@ -10,7 +11,7 @@
  * Replaces @p wiring, which finder_wire() made for @p request, only with one that the flow model
  * finds faster. Where the traffic is empty, it searches for uniform all-to-all and keeps the rings.
  */
-int refine_wiring(const struct finder_request *request, const struct fabric_settings *settings,
-                  uint64_t seed, struct wiring *wiring, struct error *err);
+int refine_wiring(const struct finder_request *request, const struct fabric_options *options,
+                  struct wiring *wiring, struct error *err);
 
 #endif

@@ -23,7 +23,7 @@ int wire_topoopt(struct spec *spec, struct wiring *wiring, struct error *err)
         return error_input(err, "the traffic is for %u hosts", request.traffic->hosts);
     finder_wire(&request, wiring);
     if (options->refine)
-        rc = refine_wiring(&request, &options->settings, options->seed, wiring, err);
+        rc = refine_wiring(&request, options, wiring, err);
     traffic_free(from_file);
     return rc;
 }

@@ -5,6 +5,7 @@
 
 #include "base/flags.h"
 #include "controller/cli/commands.h"
+#include "controller/engines/replay_time.h"
 #include "controller/report/drawing.h"
 #include "controller/report/json.h"
 #include "fabric/fabric_file.h"
@@ -247,7 +248,7 @@ static int run_topo(const char *text, struct fabric_options options,
 
 int command_topo(int argc, char **argv, struct error *err)
 {
-    struct fabric_options options = FABRIC_OPTIONS_DEFAULT;
+    struct fabric_options options = COMMAND_FABRIC_OPTIONS;
     struct output_flags output = {0};
     const struct flag_group groups[] = {
         {"Output", output_table, &output},

@@ -1,0 +1,25 @@
+#include "controller/engines/replay_time.h"
+
+#include "controller/engines/work.h"
+
+int replay_time(const struct fabric *fabric, const struct traffic *traffic, double *ns,
+                struct error *err)
+{
+    const struct work_spec spec = {COLLECTIVE_ALLREDUCE, ALGO_AUTO, WEFT_FLOAT, WEFT_SUM};
+    struct workshop workshop = {.fabric = fabric, .traffic = traffic};
+    struct work work = {0};
+    struct price price;
+    int rc = workshop_open(&workshop, err);
+
+    if (rc == 0)
+        rc = work_prepare(&workshop, &spec, &work, err);
+    if (rc == 0)
+        rc = work_price(&work, &price, err);
+    if (rc == 0) {
+        *ns = price.time_ns;
+        price_free(&price);
+    }
+    work_free(&work);
+    workshop_close(&workshop);
+    return rc;
+}
