@@ -17,8 +17,8 @@
  * An update of rates that visits many uses puts off the next, by a share of a typical transfer's
  * time that grows with the work. Until then a new flow waits, and freed capacity lies idle.
  */
-#define UNBATCHED_USES_MAX 4096
-#define BATCH_SHARE_PER_USE 0.25e-6
+#define UNBATCHED_USES_MAX 256
+#define BATCH_SHARE_PER_ROOT_OF_USES 1e-4
 #define BATCH_SHARE_MAX 0.1
 
 struct flow_run {
@@ -204,9 +204,12 @@ static void update_rates(struct flow_run *run)
         channel->rate = rate;
         set_drain(run, channel);
     }
-    if (visited > UNBATCHED_USES_MAX)
-        run->next_update = run->now + fmin((double)visited * BATCH_SHARE_PER_USE, BATCH_SHARE_MAX) *
-                                          flows->share.updated_count / transfers_per_ns;
+    if (visited <= UNBATCHED_USES_MAX)
+        return;
+
+    double share = fmin(sqrt((double)visited) * BATCH_SHARE_PER_ROOT_OF_USES, BATCH_SHARE_MAX);
+
+    run->next_update = run->now + share * flows->share.updated_count / transfers_per_ns;
 }
 
 /* False when nothing is left to happen. */

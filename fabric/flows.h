@@ -65,7 +65,7 @@ struct flow_trip flows_trip(struct flows *flows, struct route_key key, struct fl
                             bool reduces);
 
 /*
- * Runs the graph, once. With many thousands of transfers at once it shares out freed capacity in
+ * Runs the graph, once. With hundreds of transfers at once it shares out freed capacity in
  * batches, which can only leave circuits idle. -E2BIG past FLOWS_TASKS_MAX.
  */
 int flows_run(struct flows *flows, struct flow_totals *totals, struct error *err);

@@ -18,6 +18,15 @@ struct layout_score {
     uint32_t depth;
 };
 
+struct attempt {
+    const struct group *group;
+    struct tree_wishes wishes;
+    struct tree_layout *layout;
+    uint32_t *parents;
+    uint32_t *queue;
+    struct layout_score best; /* so far */
+};
+
 static uint32_t first_tree_parent(uint32_t ranks, uint32_t rank)
 {
     uint32_t bit = rank & -rank;
@@ -77,10 +86,13 @@ static uint32_t link_tree(struct tree_node *nodes, uint32_t *root, const uint32_
     return depth;
 }
 
-static int choose_lanes(const struct group *group, struct tree_node *nodes, bool inwards,
+/* Gives up on a layout that is already worse than the best. */
+static int choose_lanes(const struct attempt *attempt, struct tree_node *nodes, bool inwards,
                         struct lane_plan *plan)
 {
-    for (uint32_t rank = 0; rank < group->ranks; rank++) {
+    const struct group *group = attempt->group;
+
+    for (uint32_t rank = 0; rank < group->ranks && plan->peak <= attempt->best.peak; rank++) {
         struct tree_node *node = &nodes[rank];
 
         if (node->parent == NO_RANK)
@@ -95,14 +107,6 @@ static int choose_lanes(const struct group *group, struct tree_node *nodes, bool
     }
     return 0;
 }
-
-struct attempt {
-    const struct group *group;
-    struct tree_wishes wishes;
-    struct tree_layout *layout;
-    uint32_t *parents;
-    uint32_t *queue;
-};
 
 /* Number 0 is the classic pair, and the others are grown along the circuits. */
 static int shape_trees(const struct attempt *attempt, uint32_t number, uint32_t *depth)
@@ -139,9 +143,9 @@ static int lay_attempt(const struct attempt *attempt, uint32_t number, struct la
     int rc = lane_plan_init(&plan, group->routes) ? shape_trees(attempt, number, &depth) : -ENOMEM;
 
     for (uint32_t tree = 0; tree < TREE_COUNT && rc == 0; tree++) {
-        rc = choose_lanes(group, attempt->layout->inwards[tree], true, &plan);
+        rc = choose_lanes(attempt, attempt->layout->inwards[tree], true, &plan);
         if (rc == 0)
-            rc = choose_lanes(group, attempt->layout->outwards[tree], false, &plan);
+            rc = choose_lanes(attempt, attempt->layout->outwards[tree], false, &plan);
     }
     *score = (struct layout_score){plan.peak, plan.crossings, depth};
     lane_plan_free(&plan);
@@ -177,21 +181,21 @@ static int lay_best(struct attempt *attempt)
     bool has_one_way;
     bool direct = survey_circuits(attempt->group, &has_one_way);
     uint32_t grown = CLAMP(GROWTH_BUDGET / attempt->group->ranks, 2, GROWTH_ATTEMPTS_MAX);
-    struct layout_score best = {.peak = INFINITY};
+    struct layout_score score;
     uint32_t best_number = 0;
 
     attempt->wishes.one_way = attempt->wishes.one_way && has_one_way;
-    for (uint32_t number = 0; direct && number <= grown; number++) {
-        struct layout_score score;
-
+    attempt->best.peak = INFINITY;
+    /* The classic pair comes last, as its long relays are slow to lay in full. */
+    for (uint32_t number = direct ? grown + 1 : 0; number-- > 0;) {
         if (lay_attempt(attempt, number, &score) < 0)
             return -ENOMEM;
-        if (is_better(score, best)) {
-            best = score;
+        if (is_better(score, attempt->best)) {
+            attempt->best = score;
             best_number = number;
         }
     }
-    return lay_attempt(attempt, best_number, &best);
+    return lay_attempt(attempt, best_number, &score);
 }
 
 int tree_layout_make(struct tree_layout *layout, const struct group *group,
