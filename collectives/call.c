@@ -120,6 +120,11 @@ void signature_explain(uint32_t rank, struct frame_tag ours, uint32_t peer, stru
     while (aspect < ASPECT_ALGO &&
            strcmp(describe(&our, aspect).text, describe(&their, aspect).text) == 0)
         aspect++;
+    if (aspect == ASPECT_COUNT && our.operation == COLLECTIVE_COUNT + CALL_JOIN) {
+        error_format(err, "ranks %u and %u disagree on the fabric: their WEFT_FABRIC files differ",
+                     rank, peer);
+        return;
+    }
     error_format(err, "ranks disagree on the %s: rank %u has %s and rank %u has %s (in %s)",
                  aspects[aspect], rank, describe(&our, aspect).text, peer,
                  describe(&their, aspect).text, operation_name(our.operation));

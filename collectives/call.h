@@ -18,6 +18,7 @@ enum call_kind {
     /* These need no schedule. */
     CALL_SEND,
     CALL_RECEIVE,
+    CALL_PAUSE, /* for `count` ns of fabric time, in place of compute */
 };
 
 /* For each rank, in elements. */
@@ -48,10 +49,22 @@ struct call {
      */
     uint32_t group;
 
+    /*
+     * Calls that are started together may form a graph: this one begins only when `wait_count` of
+     * the others, which list it among their followers, are done.
+     */
+    uint32_t wait_count;
+    uint32_t follower_count;
+    struct call *const *followers;
+
     /* Gets 0 or a negative errno. It may start further calls. */
     void (*done)(struct call *call, int status);
     void *owner;
+
+    /* The executor's. */
     STAILQ_ENTRY(call) queued;
+    uint32_t waits_left;
+    int64_t pause_ends_at;
 };
 
 #define CALL_GROUPS_MAX 32768U
@@ -59,7 +72,8 @@ struct call {
 /* What to ask a catalog for. */
 struct schedule_request call_schedule_request(const struct call *call, enum algo algo);
 
-/* The first word is the count, which alltoallv replaces with each pair's own. */
+/* The first word is the count: alltoallv puts each pair's own there, and a join its fabric's
+ * digest. */
 struct frame_tag call_signature(const struct call *call, uint16_t number);
 uint16_t signature_number(struct frame_tag signature);
 

@@ -1,10 +1,14 @@
 #include "collectives/executor_state.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "fabric/lanes.h"
+
+/* Years, and yet far from overflowing the clock. */
+#define PAUSE_MAX_NS 1e17
 
 void executor_disagree(struct executor *executor, struct frame_tag ours, uint32_t peer,
                        struct frame_tag theirs)
@@ -36,11 +40,13 @@ struct executor *executor_create(const struct endpoint_config *config, int64_t n
         return NULL;
     executor->routes = config->routes;
     executor->rank = config->rank;
+    executor->fabric_digest = config->summary.digest;
     executor->slice_bytes = wire_slice_bytes(routes_fabric(config->routes)->settings.mtu);
     executor->has_payload = config->transport->carries_payload;
     executor->converted = array_zeroed(executor->has_payload ? executor->slice_bytes : 0, 1);
     executor->endpoint = endpoint_create(config, &user, now);
     STAILQ_INIT(&executor->attention);
+    STAILQ_INIT(&executor->pauses);
     STAILQ_INIT(&executor->refused);
     STAILQ_INIT(&executor->reducing);
     if (config->costs.reduce_rate_bps && config->costs.reduce_rate_bps != RATE_UNLIMITED)
@@ -106,11 +112,30 @@ static struct call_queue *queue_for(struct executor *executor, const struct call
     return queue;
 }
 
-void executor_start(struct executor *executor, struct call *call)
+static void begin_pause(struct executor *executor, struct call *pause)
 {
+    double wall_ns = (double)pause->count * endpoint_pace(executor->endpoint).dilation;
+    struct call *before = NULL;
+    struct call *other;
+
+    pause->pause_ends_at = executor->now + (int64_t)ceil(fmin(wall_ns, PAUSE_MAX_NS));
+    STAILQ_FOREACH (other, &executor->pauses, queued)
+        if (other->pause_ends_at <= pause->pause_ends_at)
+            before = other;
+    if (before)
+        STAILQ_INSERT_AFTER(&executor->pauses, before, pause, queued);
+    else
+        STAILQ_INSERT_HEAD(&executor->pauses, pause, queued);
+}
+
+static void admit(struct executor *executor, struct call *call)
+{
+    if (call->kind == CALL_PAUSE) {
+        begin_pause(executor, call);
+        return;
+    }
     struct call_queue *queue = queue_for(executor, call);
 
-    executor->calls++;
     if (!queue) {
         endpoint_fail_no_memory(executor->endpoint);
         STAILQ_INSERT_TAIL(&executor->refused, call, queued);
@@ -118,6 +143,27 @@ void executor_start(struct executor *executor, struct call *call)
     }
     STAILQ_INSERT_TAIL(&queue->calls, call, queued);
     queue_needs_attention(queue);
+}
+
+void executor_start(struct executor *executor, struct call *call, int64_t now)
+{
+    executor->now = now;
+    executor->calls++;
+    endpoint_set_waiting(executor->endpoint, true, now);
+    call->waits_left = call->wait_count;
+    if (!call->waits_left)
+        admit(executor, call);
+}
+
+static void complete(struct executor *executor, struct call *call, int status)
+{
+    for (uint32_t i = 0; i < call->follower_count; i++)
+        if (--call->followers[i]->waits_left == 0)
+            admit(executor, call->followers[i]);
+    if (call->kind == CALL_JOIN && status == 0)
+        endpoint_set_joining(executor->endpoint, false);
+    endpoint_set_waiting(executor->endpoint, --executor->calls > 0, executor->now);
+    call->done(call, status);
 }
 
 static uint32_t pair_step_count(const struct schedule *schedule, uint32_t rank)
@@ -177,6 +223,10 @@ static void begin(struct call_queue *queue, const struct call *call)
 
     queue->is_running = true;
     queue->signature = call_signature(call, ++queue->number);
+    if (call->kind == CALL_JOIN) {
+        queue->signature.words[0] = executor->fabric_digest;
+        endpoint_set_joining(executor->endpoint, true);
+    }
     if (queue->context == 0) {
         executor->signatures[queue->number % SIGNATURES_KEPT] = queue->signature;
         endpoint_announce(executor->endpoint, queue->signature);
@@ -198,10 +248,9 @@ static void complete_first(struct call_queue *queue, int status)
 
     STAILQ_REMOVE_HEAD(&queue->calls, queued);
     queue->is_running = false;
-    queue->executor->calls--;
     if (!STAILQ_EMPTY(&queue->calls))
         queue_needs_attention(queue);
-    call->done(call, status);
+    complete(queue->executor, call, status);
 }
 
 /* A rank's send to itself waits for its own receive, and is then a copy. */
@@ -271,6 +320,17 @@ static void attend_all(struct executor *executor)
     }
 }
 
+static void end_pauses(struct executor *executor, int64_t until, int status)
+{
+    struct call *pause;
+
+    while ((pause = STAILQ_FIRST(&executor->pauses)) && pause->pause_ends_at <= until) {
+        STAILQ_REMOVE_HEAD(&executor->pauses, queued);
+        complete(executor, pause, status);
+    }
+}
+
+/* Calls that this lets begin are failed by the next poll. */
 static void fail_calls(struct executor *executor, int status)
 {
     struct call *call;
@@ -281,20 +341,20 @@ static void fail_calls(struct executor *executor, int status)
         while (queue && !STAILQ_EMPTY(&queue->calls))
             complete_first(queue, status);
     }
+    end_pauses(executor, TIME_NEVER, status);
     while ((call = STAILQ_FIRST(&executor->refused))) {
         STAILQ_REMOVE_HEAD(&executor->refused, queued);
-        executor->calls--;
-        call->done(call, status);
+        complete(executor, call, status);
     }
 }
 
 int64_t executor_poll(struct executor *executor, int64_t now)
 {
     executor->now = now;
-    if (!STAILQ_EMPTY(&executor->attention)) {
+    end_pauses(executor, now, 0);
+    if (!STAILQ_EMPTY(&executor->attention))
         attend_all(executor);
-        endpoint_set_waiting(executor->endpoint, executor->calls > 0, now);
-    }
+
     int64_t next = endpoint_poll(executor->endpoint, now);
     int failure = endpoint_failure(executor->endpoint, NULL);
 
@@ -307,5 +367,7 @@ int64_t executor_poll(struct executor *executor, int64_t now)
 
         next = MIN(next, reduced_at);
     }
+    if (!STAILQ_EMPTY(&executor->pauses))
+        next = MIN(next, STAILQ_FIRST(&executor->pauses)->pause_ends_at);
     return STAILQ_EMPTY(&executor->attention) ? next : now;
 }

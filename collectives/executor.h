@@ -20,7 +20,7 @@ struct endpoint *executor_endpoint(struct executor *executor);
  * Queues a call. It is done, from a later poll, when this rank has its results and its peers have
  * taken all that it sent; or when the endpoint fails.
  */
-void executor_start(struct executor *executor, struct call *call);
+void executor_start(struct executor *executor, struct call *call, int64_t now);
 
 /* Returns when it next needs to run, unless a frame arrives or a call is started. */
 int64_t executor_poll(struct executor *executor, int64_t now);

@@ -47,12 +47,14 @@ struct executor {
     struct endpoint *endpoint;
     struct routes *routes;
     uint32_t rank;
+    uint64_t fabric_digest;
     uint32_t slice_bytes;
     bool has_payload;
     void *converted; /* one slice of an average's input */
 
     struct map queues;
     STAILQ_HEAD(, call_queue) attention;
+    STAILQ_HEAD(, call) pauses;  /* in order of their ends */
     STAILQ_HEAD(, call) refused; /* for lack of memory */
     uint32_t calls;
     struct frame_tag signatures[SIGNATURES_KEPT]; /* of group 0, by number */

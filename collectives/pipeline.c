@@ -27,7 +27,7 @@ struct open_step {
     uint64_t bytes; /* on the fabric */
     uint64_t slices;
     uint64_t slices_done;
-    uint64_t shard_elements;
+    uint64_t signature_count;
 };
 
 /* One direction of a channel. */
@@ -121,7 +121,8 @@ static bool open_step(struct call_queue *queue, const struct step *step)
         .target = target,
         .bytes = bytes,
         .slices = MAX(DIV_ROUND_UP(bytes, queue->executor->slice_bytes), 1),
-        .shard_elements = shard.elements,
+        .signature_count =
+            layout->call->kind == CALL_ALLTOALLV ? shard.elements : queue->signature.words[0],
     };
     if (chunk->last)
         chunk->last->later = open;
@@ -212,7 +213,7 @@ static void finish_slice(struct open_step *step)
 
 static struct frame_tag signature_of(const struct open_step *step)
 {
-    return (struct frame_tag){{step->shard_elements, step->stream->queue->signature.words[1]}};
+    return (struct frame_tag){{step->signature_count, step->stream->queue->signature.words[1]}};
 }
 
 /* This rank's side of the slice at @p offset, in the type that crosses the fabric. */

@@ -29,7 +29,7 @@ static bool offer(struct channel *channel, const struct frame *frame)
         !endpoint->user.consume(channel->receive.user, &slice))
         return false;
     channel->receive.consumed++;
-    endpoint->progress_at = endpoint->now;
+    endpoint_note_progress(endpoint);
     if (header->kind_and_flags & FRAME_WANTS_ACK)
         want_ack(channel);
     return true;

@@ -272,7 +272,7 @@ void channel_on_ack(struct channel *channel, const struct frame *frame)
     if (endpoint->in_flight < in_flight || send->received == send->next)
         send->heard_at = endpoint->now;
     if (endpoint->in_flight < in_flight || has_credit) {
-        endpoint->progress_at = endpoint->now;
+        endpoint_note_progress(endpoint);
         restart_probe_timer(channel, send->patience_ns);
         share_freed_budget(endpoint);
     }

@@ -38,6 +38,11 @@ void endpoint_set_pace(struct endpoint *endpoint, struct pace pace)
     liveness_set_timers(endpoint);
 }
 
+struct pace endpoint_pace(const struct endpoint *endpoint)
+{
+    return endpoint->config.pace;
+}
+
 struct endpoint *endpoint_create(const struct endpoint_config *config,
                                  const struct endpoint_user *user, int64_t now)
 {

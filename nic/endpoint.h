@@ -78,6 +78,8 @@ int64_t endpoint_poll(struct endpoint *endpoint, int64_t now);
 /* Only while nothing is in flight. */
 void endpoint_set_pace(struct endpoint *endpoint, struct pace pace);
 
+struct pace endpoint_pace(const struct endpoint *endpoint);
+
 /* Returns the counters, and starts them again. */
 struct endpoint_counters endpoint_take_counters(struct endpoint *endpoint);
 
@@ -97,6 +99,12 @@ void endpoint_announce(struct endpoint *endpoint, struct frame_tag tag);
 
 /* A silent rank is an error only to a rank that is waiting for something. */
 void endpoint_set_waiting(struct endpoint *endpoint, bool waiting, int64_t now);
+
+/*
+ * A program may start again on the same ports after a failure, while its neighbours' failed
+ * endpoints linger. A rank that is joining takes no notice of those.
+ */
+void endpoint_set_joining(struct endpoint *endpoint, bool joining);
 
 /* Fails this rank and, by a flood of notices, all others. The first failure stands. */
 void endpoint_fail(struct endpoint *endpoint, int code, const char *format, ...) PRINTF_LIKE(3, 4);

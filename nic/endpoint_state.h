@@ -124,6 +124,7 @@ struct liveness {
     int64_t beat_at;
     int64_t stranger_since; /* when another job's heartbeats began; 0 if none has come */
     bool is_waiting;
+    bool is_joining;
     enum parting parting;
     uint32_t goodbyes_sent;
 };
@@ -135,6 +136,7 @@ struct endpoint {
     struct transport *transport;
     int64_t now;
     int64_t progress_at;
+    bool has_progressed; /* some rank has taken its data, or it theirs */
     int failure;
     bool frames_keep_order; /* on each channel, so that a gap proves a loss */
 
@@ -196,6 +198,12 @@ struct frame *endpoint_copy_frame(struct endpoint *endpoint, const struct frame 
 /* For holding a received frame past this poll. NULL, and the frame is gone, without memory. */
 struct frame *endpoint_keep(struct endpoint *endpoint, struct frame *frame);
 void endpoint_release_kept(struct endpoint *endpoint, struct frame *frame);
+
+static inline void endpoint_note_progress(struct endpoint *endpoint)
+{
+    endpoint->progress_at = endpoint->now;
+    endpoint->has_progressed = true;
+}
 
 static inline void endpoint_release(struct endpoint *endpoint, struct frame *frame)
 {

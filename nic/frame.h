@@ -48,13 +48,17 @@ struct frame_header {
             uint32_t received; /* all slices before this have arrived */
             uint32_t consumed; /* and all before this have been used, which is the credit */
         } ack;
-        /* An abort's payload is its text. */
         struct {
             uint32_t serial; /* counts the reporter's notices */
             uint16_t reporter;
             uint16_t subject;
+            uint8_t had_spoken;
+        } silence;
+        /* The payload is its text. */
+        struct {
             int32_t code;
-        } notice;
+            uint8_t had_joined;
+        } abort;
     };
 };
 

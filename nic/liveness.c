@@ -137,7 +137,7 @@ static void tell_neighbours(struct endpoint *endpoint, enum frame_kind kind,
 
 static void tell_abort(struct endpoint *endpoint)
 {
-    const struct frame_header body = {.notice.code = endpoint->failure};
+    const struct frame_header body = {.abort = {endpoint->failure, !endpoint->liveness.is_joining}};
 
     tell_neighbours(endpoint, FRAME_ABORT, &body, endpoint->error.text,
                     strnlen(endpoint->error.text, ABORT_TEXT_MAX));
@@ -191,8 +191,8 @@ static void on_silence(struct endpoint *endpoint, const struct frame_header *rep
     tell_neighbours(endpoint, FRAME_SILENCE, report, NULL, 0);
     if (liveness->is_waiting &&
         endpoint->now - endpoint->progress_at >= STALLED_AFTER_BEATS * liveness->beat_ns)
-        fail_unreachable(endpoint, report->notice.subject, report->notice.reporter,
-                         report->notice.code
+        fail_unreachable(endpoint, report->silence.subject, report->silence.reporter,
+                         report->silence.had_spoken
                              ? "it has gone silent, so it is dead, stopped or cut off"
                              : "it was never heard from, so it has not started or is cut off");
 }
@@ -223,9 +223,10 @@ void liveness_beat(struct endpoint *endpoint)
 
         if (!neighbour->port &&
             endpoint->now - neighbour->heard_at >= SILENT_AFTER_BEATS * liveness->beat_ns)
-            on_silence(endpoint, &(struct frame_header){
-                                     .notice = {++liveness->serial, (uint16_t)endpoint->config.rank,
-                                                (uint16_t)neighbour->rank, neighbour->has_spoken}});
+            on_silence(endpoint,
+                       &(struct frame_header){
+                           .silence = {++liveness->serial, (uint16_t)endpoint->config.rank,
+                                       (uint16_t)neighbour->rank, neighbour->has_spoken}});
     }
     liveness->beat_at = endpoint->now + liveness->interval_ns;
     if (endpoint->failure)
@@ -265,15 +266,15 @@ void liveness_on_stranger(struct endpoint *endpoint, const struct frame *frame)
 static bool is_new_notice(struct endpoint *endpoint, const struct frame_header *header)
 {
     struct liveness *liveness = &endpoint->liveness;
-    uint32_t reporter = header->notice.reporter;
+    uint32_t reporter = header->silence.reporter;
 
     if (!liveness->serials)
         liveness->serials = ARRAY_NEW(uint32_t, endpoint->fabric->hosts);
     if (!liveness->serials || reporter == endpoint->config.rank ||
-        MAX(reporter, header->notice.subject) >= endpoint->fabric->hosts ||
-        header->notice.serial <= liveness->serials[reporter])
+        MAX(reporter, header->silence.subject) >= endpoint->fabric->hosts ||
+        header->silence.serial <= liveness->serials[reporter])
         return false;
-    liveness->serials[reporter] = header->notice.serial;
+    liveness->serials[reporter] = header->silence.serial;
     return true;
 }
 
@@ -309,7 +310,9 @@ void liveness_on_frame(struct endpoint *endpoint, const struct frame *frame)
             on_silence(endpoint, header);
         break;
     case FRAME_ABORT:
-        endpoint_fail(endpoint, header->notice.code < 0 ? header->notice.code : -EIO, "%.*s",
+        if (header->abort.had_joined && endpoint->liveness.is_joining && !endpoint->has_progressed)
+            break;
+        endpoint_fail(endpoint, header->abort.code < 0 ? header->abort.code : -EIO, "%.*s",
                       (int)header->payload_bytes, (const char *)frame_payload(frame));
         break;
     default:
@@ -328,6 +331,11 @@ void endpoint_set_waiting(struct endpoint *endpoint, bool waiting, int64_t now)
     if (waiting && !endpoint->liveness.is_waiting)
         endpoint->progress_at = now;
     endpoint->liveness.is_waiting = waiting;
+}
+
+void endpoint_set_joining(struct endpoint *endpoint, bool joining)
+{
+    endpoint->liveness.is_joining = joining;
 }
 
 void endpoint_expect_goodbye(struct endpoint *endpoint)

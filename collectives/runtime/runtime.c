@@ -61,8 +61,12 @@ static void publish(struct posted_call *posted, int status)
     posted->done_at = clock_now();
     pthread_mutex_lock(&runtime->lock);
     posted->status = status;
+
+    bool is_awaited = posted->is_awaited;
+
     pthread_mutex_unlock(&runtime->lock);
-    pthread_cond_broadcast(&runtime->changed);
+    if (is_awaited)
+        pthread_cond_broadcast(&runtime->changed);
 }
 
 static void on_done(struct call *call, int status)
@@ -93,7 +97,7 @@ static int64_t read_mail(struct runtime *runtime, int64_t now)
             runtime->leaving = call->owner;
             endpoint_expect_goodbye(executor_endpoint(runtime->executor));
         }
-        executor_start(runtime->executor, call);
+        executor_start(runtime->executor, call, now);
     }
     if (runtime->errand) {
         runtime->errand(runtime, runtime->errand_argument);
@@ -222,6 +226,7 @@ void runtime_post_at(struct runtime *runtime, struct posted_call *posted, size_t
     for (size_t i = 0; i < count; i++) {
         posted[i].runtime = runtime;
         posted[i].status = POSTED_CALL_RUNNING;
+        posted[i].is_awaited = false;
         posted[i].call.done = on_done;
         posted[i].call.owner = &posted[i];
         STAILQ_INSERT_TAIL(&runtime->mail, &posted[i].call, queued);
@@ -240,6 +245,7 @@ static int result_of(struct posted_call *posted, bool wait, struct error *err)
     struct runtime *runtime = posted->runtime;
 
     pthread_mutex_lock(&runtime->lock);
+    posted->is_awaited |= wait;
     while (wait && posted->status == POSTED_CALL_RUNNING)
         pthread_cond_wait(&runtime->changed, &runtime->lock);
 

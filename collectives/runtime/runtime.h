@@ -19,6 +19,7 @@ struct posted_call {
     struct call call;
     struct runtime *runtime;
     int status; /* POSTED_CALL_RUNNING until it is done */
+    bool is_awaited;
     int64_t done_at;
 };
 

@@ -201,7 +201,7 @@ void cluster_start(struct cluster *cluster, uint32_t rank, struct call *call)
     call->owner = host;
     host->calls++;
     cluster->calls++;
-    executor_start(host->executor, call);
+    executor_start(host->executor, call, cluster->medium.now);
     make_runnable(host);
 }
 

@@ -1,0 +1,45 @@
+#include "tests/support/simulate.h"
+
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "tests/support/support.h"
+
+struct sim_outcome simulate(const struct sim_case *wanted)
+{
+    const struct engine_options options = {wanted->warmup, 1, .check = wanted->check, .seed = 1};
+    uint32_t circuits = wanted->fabric->circuit_count;
+    struct workshop workshop = {wanted->fabric, wanted->costs, wanted->traffic};
+    struct sim_outcome outcome = {0};
+    struct measurement measurement = {&outcome.time_ns, ARRAY_NEW(struct circuit_use, circuits)};
+    struct work work;
+    uint64_t most = 0;
+
+    assert_ok(workshop_open(&workshop, &outcome.error), outcome.error);
+    assert_ok(work_prepare(&workshop, &wanted->spec, &work, &outcome.error), outcome.error);
+    assert_ok(work_bound(&work, &outcome.bound_ns, &outcome.error), outcome.error);
+    outcome.status = sim_measure(&options, &work, &wanted->faults, &measurement, &outcome.error);
+    outcome.wrong = measurement.wrong;
+    outcome.frames = measurement.frames;
+    outcome.retransmits = measurement.retransmits;
+    memcpy(outcome.drops, measurement.drops, sizeof(outcome.drops));
+    for (uint32_t i = 0; i < circuits; i++)
+        most = MAX(most, measurement.circuits[i].bytes);
+    for (uint32_t i = 0; i < circuits; i++)
+        outcome.circuits_used += measurement.circuits[i].bytes > most / 10;
+    free(measurement.circuits);
+    work_free(&work);
+    workshop_close(&workshop);
+    return outcome;
+}
+
+struct sim_outcome simulate_allreduce(const char *fabric, enum algo algo, uint64_t bytes)
+{
+    struct fabric *loaded = load_fabric(fabric);
+    struct sim_outcome outcome = simulate(
+        &(struct sim_case){loaded, {COLLECTIVE_ALLREDUCE, algo, WEFT_FLOAT, WEFT_SUM, bytes}});
+
+    assert_ok(outcome.status, outcome.error);
+    fabric_free(loaded);
+    return outcome;
+}

@@ -1,0 +1,35 @@
+/* Running work through the sim engine, in the test's own process. */
+#ifndef TESTS_SUPPORT_SIMULATE_H
+#define TESTS_SUPPORT_SIMULATE_H
+
+#include "controller/engines/sim.h"
+
+struct sim_case {
+    const struct fabric *fabric;
+    struct work_spec spec;
+    const struct traffic *traffic;
+    struct host_costs costs;
+    struct cluster_faults faults;
+    bool check;
+    uint32_t warmup;
+};
+
+struct sim_outcome {
+    int status;
+    struct error error;
+    double time_ns;
+    double bound_ns;
+    uint64_t wrong;
+    uint64_t frames;
+    uint64_t retransmits;
+    uint64_t drops[DROP_REASONS];
+    uint32_t circuits_used; /* by more than acknowledgements would need */
+};
+
+/* One timed iteration. */
+struct sim_outcome simulate(const struct sim_case *wanted);
+
+/* A float sum on a spec, with no payload. Asserts that it ran. */
+struct sim_outcome simulate_allreduce(const char *fabric, enum algo algo, uint64_t bytes);
+
+#endif
