@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "controller/cli/ctl.h"
+#include "controller/engines/replay_time.h"
 #include "controller/report/json.h"
 #include "fabric/fabric_file.h"
 #include "topologies/load.h"
@@ -94,7 +95,7 @@ static int describe_change(const struct change *change, const char *typed, json_
 static int transact(struct ctl *ctl, bool commits, int argc, char **argv, json_t **result,
                     struct error *err)
 {
-    struct change change = {.fabric = FABRIC_OPTIONS_DEFAULT};
+    struct change change = {.fabric = COMMAND_FABRIC_OPTIONS};
     const struct flag_group groups[] = {
         {"Options", change_table, &change},
         {"Fabric options", fabric_option_table, &change.fabric},

@@ -4,6 +4,7 @@
 #include "controller/cli/commands.h"
 #include "controller/daemon/dir.h"
 #include "controller/daemon/launch.h"
+#include "controller/engines/replay_time.h"
 #include "topologies/load.h"
 
 struct up_options {
@@ -64,7 +65,7 @@ static int start(const struct up_options *options, struct error *err)
 
 int command_up(int argc, char **argv, struct error *err)
 {
-    struct up_options options = {.dir = daemon_default_dir(), .fabric = FABRIC_OPTIONS_DEFAULT};
+    struct up_options options = {.dir = daemon_default_dir(), .fabric = COMMAND_FABRIC_OPTIONS};
     const struct flag_group groups[] = {
         {"Options", option_table, &options},
         {"Fabric options", fabric_option_table, &options.fabric},

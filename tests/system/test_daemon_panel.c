@@ -276,3 +276,24 @@ Test(daemon_panel, killed_at_100_points_it_returns_with_the_last_fabric_or_the_o
     cr_assert_str_eq(run("ls panel | grep state").out, "state.json\n");
     assert_carries(rig_attach("h0.0"), rig_attach("h1.0"), 10);
 }
+
+Test(daemon_panel, every_engine_reports_the_same_repatches)
+{
+    static const char *const engines[] = {"live --dilation 2", "sim", "model"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(engines); i++) {
+        const json_t *report =
+            json_output(run("weft bench circulant:5:1 circulant:5:2 circulant:5:1@lookahead=true "
+                            "--panel patch-panel --switch-time 3ms --link-up-time 1ms --size 1K "
+                            "--algo ring --iters 1 --json --engine %s",
+                            engines[i]));
+        const json_t *repatches = json_object_get(report, "repatches");
+
+        cr_assert_eq(json_array_size(repatches), 2);
+        cr_assert_eq(json_number_at(json_array_get(repatches, 0), "circuits_moved"), 10);
+        cr_assert_eq(json_number_at(json_array_get(repatches, 0), "dark_us"), 10 * 3000 + 1000,
+                     "%s", engines[i]);
+        cr_assert_eq(json_number_at(json_array_get(repatches, 1), "dark_us"), 10000 + 1000, "%s",
+                     engines[i]);
+    }
+}
