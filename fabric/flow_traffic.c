@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "fabric/flow_graph.h"
 #include "fabric/lanes.h"
 
 /* One ring of a struct ring_laps. */
@@ -15,6 +14,11 @@ struct lap_ring {
     struct flow_load total;
     struct flow_load largest; /* chunk */
 };
+
+static uint32_t mtu_of(const struct flows *flows)
+{
+    return routes_fabric(flows_routes(flows))->settings.mtu;
+}
 
 static uint64_t equal_part(uint64_t bytes, uint32_t parts, uint32_t part)
 {
@@ -153,7 +157,7 @@ int flows_add_group(struct flows *flows, const struct traffic_group *group, uint
     struct group members;
     struct ring_set rings;
 
-    if (!group_init(&members, flows->routes, group->hosts, group->host_count))
+    if (!group_init(&members, flows_routes(flows), group->hosts, group->host_count))
         return error_no_memory(err);
 
     int rc = rings_find(&members, &rings, err);
@@ -166,7 +170,7 @@ int flows_add_group(struct flows *flows, const struct traffic_group *group, uint
     struct flow_load *chunks = ARRAY_NEW(struct flow_load, count);
 
     for (uint32_t i = 0; chunks && i < MIN(count, group->bytes); i++)
-        chunks[i] = flow_message(equal_part(group->bytes, count, i), flows->fabric->settings.mtu);
+        chunks[i] = flow_message(equal_part(group->bytes, count, i), mtu_of(flows));
     if (chunks)
         flows_add_laps(flows,
                        &(struct ring_laps){&rings, rings.count, group->hosts, chunks, true, true},
@@ -183,12 +187,11 @@ void flows_add_pair(struct flows *flows, struct traffic_pair pair, uint32_t afte
     if (!pair.bytes || pair.from == pair.to)
         return;
 
-    uint32_t lanes = pair_lanes(flows->routes, pair.from, pair.to, pair.bytes);
+    uint32_t lanes = pair_lanes(flows_routes(flows), pair.from, pair.to, pair.bytes);
 
     for (uint32_t lane = 0; lane < lanes; lane++) {
         struct route_key key = {pair.from, pair.to, lane};
-        struct flow_load load =
-            flow_message(equal_part(pair.bytes, lanes, lane), flows->fabric->settings.mtu);
+        struct flow_load load = flow_message(equal_part(pair.bytes, lanes, lane), mtu_of(flows));
 
         place_between(flows, flows_transfer(flows, key, load, false), after, before);
     }

@@ -53,6 +53,11 @@ void flows_free(struct flows *flows)
     free(flows);
 }
 
+struct routes *flows_routes(const struct flows *flows)
+{
+    return flows->routes;
+}
+
 struct flow_load flow_message(uint64_t payload, uint32_t mtu)
 {
     return (struct flow_load){

@@ -44,6 +44,7 @@ struct flows;
 /* Borrows @p routes, whose fabric is connected. @p costs may be NULL. NULL without memory. */
 struct flows *flows_create(struct routes *routes, const struct host_costs *costs);
 void flows_free(struct flows *flows);
+struct routes *flows_routes(const struct flows *flows);
 
 struct flow_load flow_message(uint64_t payload, uint32_t mtu);
 

@@ -54,7 +54,9 @@ static bool bound_start(struct bound *bound, struct routes *routes)
         return false;
     for (uint32_t i = 0; i < fabric->circuit_count; i++) {
         const struct circuit *circuit = &fabric->circuits[i];
-        double bytes_per_ns = (double)circuit->rate_bps / (8.0 * NS_PER_S);
+        double bytes_per_ns = circuit->rate_bps == RATE_UNLIMITED
+                                  ? INFINITY
+                                  : (double)circuit->rate_bps / (8.0 * NS_PER_S);
 
         bound->capacity[circuit->from.node].out += bytes_per_ns;
         bound->capacity[circuit->to.node].in += bytes_per_ns;

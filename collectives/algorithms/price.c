@@ -22,6 +22,8 @@ struct pricing {
     struct flows *flows;
     uint32_t mtu;
     const struct sized_schedule *sized;
+    uint32_t after;
+    uint32_t before;
 };
 
 /* No frames if steps on the chunk are skipped. */
@@ -54,7 +56,7 @@ static int add_laps(const struct pricing *pricing, struct error *err)
         return error_no_memory(err);
     for (uint32_t chunk = 0; chunk < count; chunk++)
         chunks[chunk] = chunk_load(pricing, chunk);
-    flows_add_laps(pricing->flows, &laps, NO_TASK, NO_TASK);
+    flows_add_laps(pricing->flows, &laps, pricing->after, pricing->before);
     free(chunks);
     return 0;
 }
@@ -111,6 +113,8 @@ static uint32_t add_streams(const struct pricing *pricing, const struct transfer
 
         last = flows_transfer(pricing->flows, key, chunk_load(pricing, transfer->chunk),
                               transfer->reduces);
+        flows_wait(pricing->flows, last, FLOW_AFTER, pricing->after);
+        flows_wait(pricing->flows, pricing->before, FLOW_AFTER, last);
     }
     if (last == NO_TASK)
         return NO_TASK;
@@ -156,6 +160,17 @@ static bool is_priced_by_laps(const struct schedule *schedule)
            transfers_count(schedule) > RING_TRANSFERS_MAX;
 }
 
+int price_add_schedule(struct flows *flows, const struct sized_schedule *sized, uint32_t after,
+                       uint32_t before, struct error *err)
+{
+    struct pricing pricing = {flows, routes_fabric(flows_routes(flows))->settings.mtu, sized, after,
+                              before};
+
+    /* A schedule may have no steps. */
+    flows_wait(flows, before, FLOW_AFTER, after);
+    return is_priced_by_laps(sized->schedule) ? add_laps(&pricing, err) : add_steps(&pricing, err);
+}
+
 uint64_t price_effort(const struct schedule *schedule)
 {
     return is_priced_by_laps(schedule)
@@ -195,23 +210,20 @@ int price_run(struct routes *routes, const struct price_request *request, struct
               struct error *err)
 {
     const struct fabric *fabric = routes_fabric(routes);
-    struct pricing pricing = {flows_create(routes, &request->costs), fabric->settings.mtu};
+    struct flows *flows = flows_create(routes, &request->costs);
     struct flow_totals totals = {0};
-    int rc = pricing.flows ? 0 : error_no_memory(err);
+    int rc = flows ? 0 : error_no_memory(err);
 
-    for (size_t i = 0; rc == 0 && i < request->schedule_count; i++) {
-        pricing.sized = &request->schedules[i];
-        rc = is_priced_by_laps(pricing.sized->schedule) ? add_laps(&pricing, err)
-                                                        : add_steps(&pricing, err);
-    }
+    for (size_t i = 0; rc == 0 && i < request->schedule_count; i++)
+        rc = price_add_schedule(flows, &request->schedules[i], NO_TASK, NO_TASK, err);
     for (size_t i = 0; rc == 0 && i < request->pair_count; i++)
-        flows_add_pair(pricing.flows, request->pairs[i], NO_TASK, NO_TASK);
+        flows_add_pair(flows, request->pairs[i], NO_TASK, NO_TASK);
     if (rc == 0)
-        rc = flows_run(pricing.flows, &totals, err);
+        rc = flows_run(flows, &totals, err);
     *price = (struct price){.time_ns = totals.time_ns, .chain_crossings = totals.chain_crossings};
     if (rc == 0)
-        rc = count_frames(pricing.flows, fabric->circuit_count, price, err);
-    flows_free(pricing.flows);
+        rc = count_frames(flows, fabric->circuit_count, price, err);
+    flows_free(flows);
     return rc;
 }
 

@@ -3,6 +3,7 @@
 #define COLLECTIVES_ALGORITHMS_PRICE_H
 
 #include "collectives/algorithms/schedule.h"
+#include "fabric/flows.h"
 #include "fabric/traffic.h"
 
 struct sized_schedule {
@@ -33,6 +34,13 @@ struct price {
 int price_run(struct routes *routes, const struct price_request *request, struct price *price,
               struct error *err);
 void price_free(struct price *price);
+
+/*
+ * Adds one schedule to a larger graph. It starts after the task @p after, and the task @p before
+ * waits for it; either may be NO_TASK.
+ */
+int price_add_schedule(struct flows *flows, const struct sized_schedule *sized, uint32_t after,
+                       uint32_t before, struct error *err);
 
 /* The number of transfers that the model runs for a schedule, which its own time follows. */
 uint64_t price_effort(const struct schedule *schedule);

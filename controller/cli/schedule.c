@@ -2,8 +2,10 @@
 #include "base/flags.h"
 #include "collectives/algorithms/catalog.h"
 #include "collectives/algorithms/transfers.h"
+#include "collectives/bandwidth.h"
 #include "collectives/verify/schedule_file.h"
 #include "controller/cli/commands.h"
+#include "controller/engines/replay_time.h"
 #include "topologies/load.h"
 
 #define DEFAULT_SIZE_BYTES (UINT64_C(16) << 20)
@@ -59,13 +61,10 @@ static int write_schedule(const struct schedule_options *options, const struct f
     struct routes *routes = routes_create(fabric);
     struct catalog *catalog = routes ? catalog_create(routes, NULL, 0, NULL) : NULL;
     const struct schedule *schedule = NULL;
-    /* As in nccl-tests, a size is that of a rank's larger buffer. */
-    bool holds_a_shard_per_rank = request.collective != COLLECTIVE_SENDRECV &&
-                                  collective_shards(request.collective, fabric->hosts) > 1;
 
     request.element_bytes = sizeof(float);
     request.shard_elements =
-        options->bytes / request.element_bytes / (holds_a_shard_per_rank ? fabric->hosts : 1);
+        options->bytes / request.element_bytes / size_shards(request.collective, fabric->hosts);
 
     int rc = catalog ? catalog_get(catalog, &request, &schedule, err) : error_no_memory(err);
 
@@ -80,7 +79,7 @@ static int write_schedule(const struct schedule_options *options, const struct f
 int command_schedule(int argc, char **argv, struct error *err)
 {
     struct schedule_options options = {.bytes = DEFAULT_SIZE_BYTES};
-    struct fabric_options fabric_options = FABRIC_OPTIONS_DEFAULT;
+    struct fabric_options fabric_options = COMMAND_FABRIC_OPTIONS;
     const struct flag_group groups[] = {
         {"Options", schedule_flags, &options},
         {"Fabric options", fabric_option_table, &fabric_options},
