@@ -4,6 +4,7 @@
 #include <rte_errno.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "base/array.h"
 
@@ -89,14 +90,18 @@ static int stack_push(struct rte_mempool *pool, void *const *frames, unsigned co
 
 static bool pool_grow(struct rte_mempool *pool)
 {
-    char *memory = malloc(POOL_GROWTH_BYTES);
-    int added = memory ? rte_mempool_populate_iova(pool, memory, RTE_BAD_IOVA, POOL_GROWTH_BYTES,
-                                                   NULL, NULL)
-                       : 0;
+    char *memory =
+        mmap(NULL, POOL_GROWTH_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (memory == MAP_FAILED)
+        return false;
+
+    int added =
+        rte_mempool_populate_iova(pool, memory, RTE_BAD_IOVA, POOL_GROWTH_BYTES, NULL, NULL);
     const struct frame_stack *stack = pool->pool_data;
 
     if (added <= 0) {
-        free(memory);
+        munmap(memory, POOL_GROWTH_BYTES);
         return false;
     }
     for (size_t i = stack->count - MIN((size_t)added, stack->count); i < stack->count; i++)

@@ -224,7 +224,7 @@ static int commit(struct daemon *daemon, const struct transaction *transaction, 
                   struct error *err)
 {
     struct saved_state next = daemon->state;
-    struct repatch repatch;
+    struct repatch repatch = {0};
     int rc = resolve(daemon, transaction, &next.fabric, err);
 
     next.generation++;

@@ -9,6 +9,7 @@
 #include "controller/daemon/supervisor.h"
 #include "fabric/fabric_file.h"
 #include "fabric/shard.h"
+#include "nic/endpoint.h"
 
 struct exec_options {
     const char *dir;
@@ -66,7 +67,8 @@ static int set_environment(const char *dir, const struct fabric *job, struct err
     snprintf(dilation, sizeof(dilation), "%.15g", job->job.dilation);
     if (setenv("WEFT_FABRIC", path, 1) || setenv("WEFT_DIR", full_dir, 1) ||
         setenv("WEFT_DILATION", dilation, 1) || setenv("WEFT_TRANSPORT", "dpdk", 0) ||
-        setenv("WEFT_ALGO", "auto", 0) || setenv("WEFT_TIMEOUT", "60s", 0))
+        setenv("WEFT_ALGO", "auto", 0) ||
+        setenv("WEFT_TIMEOUT", format_time(ENDPOINT_DEFAULT_TIMEOUT_NS).text, 0))
         return error_no_memory(err);
     return 0;
 }
