@@ -371,3 +371,10 @@ int64_t executor_poll(struct executor *executor, int64_t now)
         next = MIN(next, STAILQ_FIRST(&executor->pauses)->pause_ends_at);
     return STAILQ_EMPTY(&executor->attention) ? next : now;
 }
+
+bool executor_is_backlogged(const struct executor *executor)
+{
+    /* An arrival could start another call, or a reduction that takes time. */
+    return executor->calls == 1 && executor->reduce_ns_per_byte == 0 &&
+           endpoint_is_backlogged(executor->endpoint);
+}

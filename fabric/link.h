@@ -59,10 +59,10 @@ static inline bool link_has_room(const struct link *link, int64_t now)
     return link->free_at - now <= link->depth_ns;
 }
 
-/* When to top up a full link: late enough to add a burst, early enough to keep most in hand. */
-static inline int64_t link_refill_at(const struct link *link)
+/* When one of this many parts of the read-ahead is free, so that a whole burst can be added. */
+static inline int64_t link_refill_at(const struct link *link, int64_t parts)
 {
-    return link->free_at - (link->depth_ns - link->depth_ns / 4);
+    return link->free_at - (link->depth_ns - link->depth_ns / parts);
 }
 
 #endif

@@ -150,7 +150,7 @@ int64_t network_read_at(const struct network *network, uint32_t circuit, int64_t
         return now;
 
     const struct pipe *pipe = &network->pipes[circuit];
-    int64_t refill_at = link_refill_at(&pipe->link);
+    int64_t refill_at = link_refill_at(&pipe->link, 4);
     int64_t tick = network->driver.tick_ns;
 
     if (pipe->count >= pipe->limit) {

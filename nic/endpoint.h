@@ -75,6 +75,12 @@ void endpoint_free(struct endpoint *endpoint);
 /* Receives, relays and sends what it can. Returns when it next needs to run, frames aside. */
 int64_t endpoint_poll(struct endpoint *endpoint, int64_t now);
 
+/*
+ * Whether every port that it sends data on has more than enough until the next poll. Frames for
+ * this rank can then wait for that poll, and no circuit loses time by it.
+ */
+bool endpoint_is_backlogged(const struct endpoint *endpoint);
+
 /* Only while nothing is in flight. */
 void endpoint_set_pace(struct endpoint *endpoint, struct pace pace);
 

@@ -35,6 +35,7 @@ struct port {
     uint32_t staged_count;
     struct port *next_busy;
     bool is_busy;
+    bool carries_data;
     bool is_paced;     /* work was left waiting for link time */
     int64_t dry_since; /* when that link then fell idle; 0 if it has not */
     int64_t starved_ns;
@@ -142,6 +143,8 @@ struct endpoint {
 
     struct port *ports;
     struct port *busy_ports;
+    uint32_t data_ports;
+    uint32_t paced_ports;
     struct frame *spare; /* allocated for a slice that was not ready */
 
     struct map channels;

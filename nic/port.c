@@ -22,6 +22,8 @@ void port_queue_flow(struct endpoint *endpoint, struct flow *flow)
     if (flow->is_queued)
         return;
     flow->is_queued = true;
+    endpoint->data_ports += !flow->port->carries_data;
+    flow->port->carries_data = true;
     STAILQ_INSERT_TAIL(&flow->port->flows, flow, turn);
     mark_busy(endpoint, flow->port);
 }
@@ -106,6 +108,7 @@ static int64_t transmit(struct endpoint *endpoint, struct port *port)
         if (port->staged_count)
             memmove(port->staged, port->staged + sent, port->staged_count * sizeof(struct frame *));
     }
+    endpoint->paced_ports -= port->is_paced;
     port->is_paced = false;
     /* Room in a full ring wakes nobody. */
     if (port->staged_count || !has_buffers)
@@ -116,8 +119,10 @@ static int64_t transmit(struct endpoint *endpoint, struct port *port)
         return TIME_NEVER;
     if (link_has_room(&port->link, now))
         return now;
+    endpoint->paced_ports++;
     port->is_paced = true;
-    return link_refill_at(&port->link);
+    /* Late, since whatever arrives before then tops the link up too. */
+    return link_refill_at(&port->link, 2);
 }
 
 int64_t ports_transmit(struct endpoint *endpoint)
@@ -141,6 +146,11 @@ int64_t ports_transmit(struct endpoint *endpoint)
     }
     endpoint->busy_ports = still_busy;
     return next;
+}
+
+bool endpoint_is_backlogged(const struct endpoint *endpoint)
+{
+    return endpoint->paced_ports && endpoint->paced_ports == endpoint->data_ports;
 }
 
 void port_clear(struct endpoint *endpoint, struct port *port)

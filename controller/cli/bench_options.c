@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/flags.h"
+#include "controller/engines/replay_time.h"
 
 #define DEFAULT_BYTES (UINT64_C(16) << 20)
 #define ITERATIONS_MAX 1000000U
@@ -197,7 +198,7 @@ int bench_options_parse(int argc, char **argv, struct bench_options *options, st
     };
 
     *options = (struct bench_options){
-        .fabric = FABRIC_OPTIONS_DEFAULT,
+        .fabric = COMMAND_FABRIC_OPTIONS,
         .engine = {&live_engine, {.warmup = UNSET_COUNT}},
         .spec = {.collective = COLLECTIVE_COUNT, .type = WEFT_FLOAT, .op = WEFT_SUM},
         .shrink = 1,

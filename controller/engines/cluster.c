@@ -20,6 +20,8 @@ struct host {
     struct host *next_runnable;
     uint32_t rank;
     bool is_runnable;
+    bool
+        is_backlogged; /* so that it takes its frames in trains, which is far quicker to simulate */
     uint32_t calls;
     int64_t paused_until;
 };
@@ -69,10 +71,12 @@ static int deliver(void *context, struct port_ref port, void **frames, uint32_t 
 {
     struct cluster *cluster = context;
     struct host *host = &cluster->hosts[port.node];
+    bool wakes = !host->is_backlogged || cluster->holds_frames_back;
 
     for (uint32_t i = 0; i < count; i++) {
         struct frame *frame = frames[i];
 
+        wakes |= frame->header->destination != host->rank;
         if (frame_kind(frame) == FRAME_DATA)
             cluster->idle_beats = 0;
         cluster->idle_beats += frame_kind(frame) == FRAME_HEARTBEAT;
@@ -88,7 +92,8 @@ static int deliver(void *context, struct port_ref port, void **frames, uint32_t 
         if (twin)
             deliver_later(host, twin);
     }
-    make_runnable(host);
+    if (wakes)
+        make_runnable(host);
     return (int)count;
 }
 
@@ -231,6 +236,7 @@ static void run_host(struct cluster *cluster, struct host *host)
         while (next <= now)
             next = executor_poll(host->executor, now);
         next = MIN(next, ripe_at);
+        host->is_backlogged = executor_is_backlogged(host->executor);
     }
     /* A wake-up that has become too early is left: a needless poll is cheaper than moving it. */
     int64_t set_for = timers_get(&cluster->wakeups, host->rank);

@@ -19,8 +19,8 @@ static void assert_sound(const struct sim_case *wanted, const char *name)
                        op_name(wanted->spec.op), (unsigned long long)wanted->spec.bytes);
     cr_assert_eq(outcome.status, 0, "%s: %s", name, outcome.error.text);
     cr_assert_eq(outcome.wrong, 0, "%s", name);
-    cr_assert_geq(outcome.time_ns + 1e-3, outcome.bound_ns, "%s: %f ns, under %f", name,
-                  outcome.time_ns, outcome.bound_ns);
+    cr_assert_geq(outcome.time_ns, outcome.bound_ns, "%s: %f ns, under %f", name, outcome.time_ns,
+                  outcome.bound_ns);
 }
 
 /* A one-way cycle in a random order keeps it connected. The rest is anything, switches too. */
