@@ -1,0 +1,13 @@
+/* A panel that Weft does not emulate: real cables, or a real optical switch. */
+#ifndef CONTROLLER_HOSTS_EXTERNAL_H
+#define CONTROLLER_HOSTS_EXTERNAL_H
+
+#include "fabric/testbed.h"
+
+/*
+ * Hands the patch list to the testbed's hook, or else prints it on standard error and, at a
+ * terminal, waits for Enter. Then checks each link from the hosts, and names those that are wrong.
+ */
+int external_patch(const struct testbed *testbed, const struct fabric *fabric, struct error *err);
+
+#endif
