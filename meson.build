@@ -34,7 +34,7 @@ criterion = dependency('criterion')
 
 src = {}
 foreach d : ['base', 'fabric', 'topologies', 'switchd', 'nic', 'nic/transports', 'collectives', 'collectives/algorithms', 'collectives/kernels', 'collectives/library', 'collectives/runtime', 'collectives/perf', 'collectives/mpi', 'collectives/verify',
-             'controller/cli', 'controller/engines', 'controller/rank', 'controller/report', 'controller/daemon', 'controller/workload', 'controller/schedule', 'controller/tune', 'controller/hosts', 'nic/kernel', 'tests/unit', 'tests/system', 'tests/support']
+             'controller/cli', 'controller/engines', 'controller/rank', 'controller/report', 'controller/daemon', 'controller/workload', 'controller/schedule', 'controller/tune', 'controller/hosts', 'controller/hosts/agent', 'nic/kernel', 'tests/unit', 'tests/system', 'tests/support']
   src += {d: files(run_command('sh', '-c', 'ls ' + d + '/*.c ' + d + '/*.cpp 2>/dev/null', check: false).stdout().split())}
 endforeach
 
@@ -46,11 +46,14 @@ controller_deps = topologies_deps + [libuv, coin, sqlite, libnl]
 controller = static_library('controller', src['controller/engines'], src['controller/report'], src['controller/daemon'], src['controller/workload'], src['controller/schedule'], src['controller/tune'], src['controller/hosts'], src['nic/kernel'], dependencies: controller_deps)
 
 executable('weft', src['controller/cli'], link_with: [controller, topologies, core], dependencies: controller_deps)
-if fs.exists('switchd/main.c')
-  executable('weft-switchd', src['switchd'], link_with: [topologies, core], dependencies: topologies_deps + [libuv, dpdk, pcap, libnl])
-endif
 if fs.exists('nic/transports/dpdk.c')
   transports = static_library('transports', src['nic/transports'], src['collectives/runtime'], dependencies: core_deps + [dpdk, verbs], pic: true)
+endif
+if fs.exists('switchd/main.c')
+  executable('weft-switchd', src['switchd'], link_with: [topologies, transports, core], dependencies: topologies_deps + [libuv, dpdk, pcap, libnl])
+endif
+if fs.exists('controller/hosts/agent/main.c')
+  executable('weft-host', src['controller/hosts/agent'], link_with: [controller, transports, core], dependencies: controller_deps + [dpdk])
 endif
 if fs.exists('controller/rank/main.c')
   executable('weft-rank', src['controller/rank'], 'collectives/library/environment.c', link_with: [controller, transports, core], dependencies: controller_deps + [dpdk])

@@ -7,18 +7,20 @@
 /* Threads this busy are the limit, however promptly they are woken. */
 #define CPU_SATURATED 0.9
 /* The load aimed for, which leaves room for bursts. */
-#define CPU_TARGET 0.55
+#define CPU_TARGET 0.68
 /* A frame costs as much as this many bytes, whatever its length. */
 #define FRAME_COST_BYTES 2000.0
 #define LEARN_FROM_BYTES 64e6
 
 /* What passing through one sleeping rank and the daemon usually adds, with cores to share. */
-#define LONE_FRAME_DELAY_NS 90e3
-#define TRAIN_DELAY_NS (1.3 * NETWORK_LIVE_TICK_NS)
-#define DELAY_SHARE_TARGET (0.6 * HOST_DELAY_SHARE_MAX)
+#define LONE_FRAME_DELAY_NS 450e3
+#define TRAIN_DELAY_NS (1.4 * NETWORK_LIVE_TICK_NS)
+#define DELAY_SHARE_TARGET (0.7 * HOST_DELAY_SHARE_MAX)
 /* A circuit this full hides the delays, so long as each step lasts a few of them. */
 #define CIRCUIT_SATURATED 0.985
-#define DELAYS_PER_STEP 8
+#define DELAYS_PER_STEP 10
+/* A longer mean is mostly the wait for a tick, which is the same for all. */
+#define QUEUEING_MAX_NS (0.3 * NETWORK_LIVE_TICK_NS)
 /* Starting, the last acknowledgement, and waking the caller. */
 #define EXTRA_CROSSINGS 3
 
@@ -33,9 +35,11 @@ double evidence_host_delay_ns(const struct evidence *evidence)
     if (fmax(evidence->cpu_ns / evidence->cores, busiest_thread_ns) >
         CPU_SATURATED * evidence->wall_ns)
         return most;
-    return fmin(most,
-                evidence->stall_ns +
-                    evidence->hop_delay_ns * (double)(evidence->chain_crossings + EXTRA_CROSSINGS));
+    /* Ranks move in step and queue for the cores, and the last of them waits twice the mean. */
+    double hop_ns = evidence->hop_delay_ns + fmin(evidence->hop_delay_ns, QUEUEING_MAX_NS);
+
+    return fmin(most, evidence->stall_ns +
+                          hop_ns * (double)(evidence->chain_crossings + EXTRA_CROSSINGS));
 }
 
 static double load_in_bytes(double bytes, double frames)
@@ -49,8 +53,11 @@ void machine_costs_learn(struct machine_costs *costs, const struct evidence *evi
     if ((double)evidence->bytes < LEARN_FROM_BYTES ||
         evidence->cpu_ns < CPU_TARGET / 2 * fmin(evidence->cores, 2) * evidence->wall_ns)
         return;
-    costs->cpu_ns_per_byte =
-        evidence->cpu_ns / load_in_bytes((double)evidence->bytes, (double)evidence->frames);
+    /* Halfway, since one iteration may have been unlucky. */
+    costs->cpu_ns_per_byte +=
+        (evidence->cpu_ns / load_in_bytes((double)evidence->bytes, (double)evidence->frames) -
+         costs->cpu_ns_per_byte) /
+        2;
     costs->daemon_share = evidence->daemon_cpu_ns / evidence->cpu_ns;
 }
 

@@ -5,7 +5,7 @@
 #include "collectives/algorithms/price.h"
 
 /* A run is host_limited once the evidence lays more than this share of its time on the machine. */
-#define HOST_DELAY_SHARE_MAX 0.025
+#define HOST_DELAY_SHARE_MAX 0.03
 
 /* What one iteration showed, in wall time. None of it comes from another engine's time. */
 struct evidence {
@@ -22,7 +22,7 @@ struct evidence {
     uint32_t cores;
 };
 
-/* An estimate, erring high, of how much sooner the iteration would end on an infinite machine. */
+/* An estimate of how much sooner the iteration would end on an infinite machine. */
 double evidence_host_delay_ns(const struct evidence *evidence);
 
 /* What moving data costs this machine. Start from MACHINE_COSTS_GUESS. */
@@ -31,7 +31,7 @@ struct machine_costs {
     double daemon_share;    /* of that */
 };
 
-#define MACHINE_COSTS_GUESS ((struct machine_costs){0.8, 0.5})
+#define MACHINE_COSTS_GUESS ((struct machine_costs){0.9, 0.45})
 
 /* Learns from an iteration, if it moved enough to tell. */
 void machine_costs_learn(struct machine_costs *costs, const struct evidence *evidence);
