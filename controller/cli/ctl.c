@@ -10,7 +10,7 @@
 
 #define INTERRUPT_CHECK_NS (50 * NS_PER_MS)
 
-const struct setting ctl_option_table[] = {
+static const struct setting option_table[] = {
     DAEMON_DIR_ROW(struct ctl),
     SETTING("json", parse_bool, struct ctl, json, .help = "print the result as JSON"),
     {0},
@@ -73,9 +73,18 @@ int ctl_next_event(struct ctl *ctl, int64_t deadline, json_t **event, struct err
     return rc;
 }
 
-int ctl_parse(const struct usage *usage, const struct flag_group *groups, int wanted, int argc,
-              char **argv, struct error *err)
+int ctl_parse(struct ctl *ctl, const struct usage *usage, struct ctl_flags flags, int wanted,
+              int argc, char **argv, struct error *err)
 {
+    struct flag_group groups[4] = {0};
+    struct flag_group *group = groups;
+
+    if (flags.table)
+        *group++ = (struct flag_group){"Options", flags.table, flags.target};
+    if (flags.fabric)
+        *group++ = (struct flag_group){"Fabric options", fabric_option_table, flags.fabric};
+    *group = (struct flag_group){"Options of every action", option_table, ctl};
+
     int first = flags_parse(usage, groups, argc, argv, err);
 
     if (first > 0 && argc - first != wanted)
@@ -115,7 +124,7 @@ int command_ctl(int argc, char **argv, struct error *err)
 {
     struct ctl ctl = {
         .dir = daemon_default_dir(), .seed = RANDOM_DEFAULT_SEED, .client.socket = -1};
-    const struct flag_group groups[] = {{"Options", ctl_option_table, &ctl}, {0}};
+    const struct flag_group groups[] = {{"Options", option_table, &ctl}, {0}};
     int first = flags_parse(&ctl_usage, groups, argc, argv, err);
 
     if (first <= 0)

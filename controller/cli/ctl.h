@@ -4,6 +4,7 @@
 
 #include "base/flags.h"
 #include "controller/daemon/client.h"
+#include "topologies/options.h"
 
 struct ctl {
     const char *dir;
@@ -25,12 +26,16 @@ ctl_action_fn ctl_impair;
 ctl_action_fn ctl_capture;
 ctl_action_fn ctl_events;
 
-/* The flags of every action. Their target is the struct ctl. */
-extern const struct setting ctl_option_table[];
+/* An action's flags beside those that all have. Any member may be NULL. */
+struct ctl_flags {
+    const struct setting *table;
+    void *target;
+    struct fabric_options *fabric;
+};
 
 /* As flags_parse(), and refuses any number of arguments but @p wanted. */
-int ctl_parse(const struct usage *usage, const struct flag_group *groups, int wanted, int argc,
-              char **argv, struct error *err);
+int ctl_parse(struct ctl *ctl, const struct usage *usage, struct ctl_flags flags, int wanted,
+              int argc, char **argv, struct error *err);
 
 /* As daemon_call(), and connects first if it has to. */
 int ctl_call(struct ctl *ctl, const char *method, json_t *params, json_t **result,

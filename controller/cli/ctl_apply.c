@@ -96,13 +96,9 @@ static int transact(struct ctl *ctl, bool commits, int argc, char **argv, json_t
                     struct error *err)
 {
     struct change change = {.fabric = COMMAND_FABRIC_OPTIONS};
-    const struct flag_group groups[] = {
-        {"Options", change_table, &change},
-        {"Fabric options", fabric_option_table, &change.fabric},
-        {"Options of every action", ctl_option_table, ctl},
-        {0},
-    };
-    int first = ctl_parse(commits ? &apply_usage : &stage_usage, groups, 1, argc, argv, err);
+    int first =
+        ctl_parse(ctl, commits ? &apply_usage : &stage_usage,
+                  (struct ctl_flags){change_table, &change, &change.fabric}, 1, argc, argv, err);
     json_t *params = NULL;
 
     if (first <= 0)

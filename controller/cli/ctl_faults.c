@@ -37,8 +37,7 @@ int ctl_cut(struct ctl *ctl, int argc, char **argv, struct error *err)
         "weft ctl cut", "PORT [OPTIONS]",
         "Cut the circuit that starts at PORT. The other way of a duplex link stays up.",
         "weft ctl cut h0.1"};
-    const struct flag_group groups[] = {{"Options", ctl_option_table, ctl}, {0}};
-    int first = ctl_parse(&usage, groups, 1, argc, argv, err);
+    int first = ctl_parse(ctl, &usage, (struct ctl_flags){0}, 1, argc, argv, err);
 
     return first <= 0 ? first : inflict(ctl, "cut", argv[first], json_object(), "cut", err);
 }
@@ -49,8 +48,7 @@ int ctl_restore(struct ctl *ctl, int argc, char **argv, struct error *err)
         "weft ctl restore", "PORT [OPTIONS]",
         "Undo the cut and the impairment of the circuit that starts at PORT.",
         "weft ctl restore h0.1"};
-    const struct flag_group groups[] = {{"Options", ctl_option_table, ctl}, {0}};
-    int first = ctl_parse(&usage, groups, 1, argc, argv, err);
+    int first = ctl_parse(ctl, &usage, (struct ctl_flags){0}, 1, argc, argv, err);
 
     return first <= 0 ? first
                       : inflict(ctl, "restore", argv[first], json_object(), "restored", err);
@@ -63,12 +61,8 @@ int ctl_impair(struct ctl *ctl, int argc, char **argv, struct error *err)
         "Impair the circuit that starts at PORT, in place of any earlier impairment.",
         "weft ctl impair h0.1 --loss 1% --latency 20us"};
     struct impairment impairment = {.seed = ctl->seed};
-    const struct flag_group groups[] = {
-        {"Options", impairment_table, &impairment},
-        {"Options of every action", ctl_option_table, ctl},
-        {0},
-    };
-    int first = ctl_parse(&usage, groups, 1, argc, argv, err);
+    int first = ctl_parse(ctl, &usage, (struct ctl_flags){impairment_table, &impairment}, 1, argc,
+                          argv, err);
 
     if (first <= 0)
         return first;

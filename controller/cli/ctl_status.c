@@ -98,13 +98,8 @@ int ctl_status(struct ctl *ctl, int argc, char **argv, struct error *err)
         "weft ctl status", "[OPTIONS]",
         "Show each circuit's state and what it has carried and dropped.", "weft ctl --json status"};
     struct status_options options = {0};
-    const struct flag_group groups[] = {
-        {"Options", status_table, &options},
-        {"Options of every action", ctl_option_table, ctl},
-        {0},
-    };
     json_t *status;
-    int rc = ctl_parse(&usage, groups, 0, argc, argv, err);
+    int rc = ctl_parse(ctl, &usage, (struct ctl_flags){status_table, &options}, 0, argc, argv, err);
 
     if (rc <= 0)
         return rc;
@@ -239,13 +234,8 @@ int ctl_top(struct ctl *ctl, int argc, char **argv, struct error *err)
                                        "Ctrl-C.\nWith --json, print the last interval alone.",
                                        "weft ctl top --interval 500ms"};
     struct top_options options = {.interval_ns = NS_PER_S};
-    const struct flag_group groups[] = {
-        {"Options", top_table, &options},
-        {"Options of every action", ctl_option_table, ctl},
-        {0},
-    };
     json_t *status;
-    int rc = ctl_parse(&usage, groups, 0, argc, argv, err);
+    int rc = ctl_parse(ctl, &usage, (struct ctl_flags){top_table, &options}, 0, argc, argv, err);
 
     if (rc <= 0)
         return rc;

@@ -21,14 +21,8 @@ static const struct setting limit_table[] = {
 static int parse_limits(struct ctl *ctl, const struct usage *usage, int wanted,
                         struct limits *limits, int argc, char **argv, struct error *err)
 {
-    const struct flag_group groups[] = {
-        {"Options", limit_table, limits},
-        {"Options of every action", ctl_option_table, ctl},
-        {0},
-    };
-
     *limits = (struct limits){.duration_ns = TIME_NEVER};
-    return ctl_parse(usage, groups, wanted, argc, argv, err);
+    return ctl_parse(ctl, usage, (struct ctl_flags){limit_table, limits}, wanted, argc, argv, err);
 }
 
 static int64_t deadline_of(const struct limits *limits)
