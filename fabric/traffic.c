@@ -32,6 +32,18 @@ static int compare_hosts(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
+/* Returns how many differ. */
+static uint32_t sort_hosts(uint32_t *hosts, uint32_t count)
+{
+    uint32_t distinct = count > 0;
+
+    qsort(hosts, count, sizeof(*hosts), compare_hosts);
+    for (uint32_t i = 1; i < count; i++)
+        if (hosts[i] != hosts[distinct - 1])
+            hosts[distinct++] = hosts[i];
+    return distinct;
+}
+
 bool traffic_add_group(struct traffic *traffic, const uint32_t *hosts, uint32_t count,
                        uint64_t bytes)
 {
@@ -45,10 +57,7 @@ bool traffic_add_group(struct traffic *traffic, const uint32_t *hosts, uint32_t 
     if (!group.hosts)
         return false;
     memcpy(group.hosts, hosts, count * sizeof(*hosts));
-    qsort(group.hosts, count, sizeof(*hosts), compare_hosts);
-    for (uint32_t i = 1; i < count; i++)
-        if (group.hosts[i] != group.hosts[group.host_count - 1])
-            group.hosts[group.host_count++] = group.hosts[i];
+    group.host_count = sort_hosts(group.hosts, count);
     if (group.host_count > 1)
         traffic->groups[traffic->group_count++] = group;
     else
@@ -117,6 +126,29 @@ void traffic_pool(struct traffic *traffic)
         pool_pairs(traffic);
 }
 
+uint32_t traffic_find_group(const struct traffic *traffic, uint32_t *hosts, uint32_t count)
+{
+    const struct traffic_group key = {hosts, sort_hosts(hosts, count)};
+    const struct traffic_group *found =
+        traffic->group_count
+            ? bsearch(&key, traffic->groups, traffic->group_count, sizeof(key), compare_groups)
+            : NULL;
+
+    return found ? (uint32_t)(found - traffic->groups) : NO_GROUP;
+}
+
+bool traffic_takes_part(const struct traffic *traffic, const struct activity *activity,
+                        uint32_t host)
+{
+    if (activity->kind != ACTIVITY_ALLREDUCE)
+        return host == activity->host ||
+               (activity->kind == ACTIVITY_TRANSFER && host == activity->to);
+
+    const struct traffic_group *group = &traffic->groups[activity->group];
+
+    return bsearch(&host, group->hosts, group->host_count, sizeof(host), compare_hosts) != NULL;
+}
+
 double traffic_allreduce_bytes(const struct traffic *traffic)
 {
     double bytes = 0;
@@ -143,5 +175,6 @@ void traffic_free(struct traffic *traffic)
         free(traffic->groups[i].hosts);
     free(traffic->groups);
     free(traffic->pairs);
+    iteration_free(&traffic->iteration);
     free(traffic);
 }

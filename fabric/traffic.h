@@ -2,9 +2,10 @@
 #ifndef FABRIC_TRAFFIC_H
 #define FABRIC_TRAFFIC_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "base/error.h"
+#include "fabric/iteration.h"
+
+#define NO_GROUP UINT32_MAX
 
 /* An all-reduce. Any order of its hosts gives the same sum, so a fabric is free to choose one. */
 struct traffic_group {
@@ -28,6 +29,7 @@ struct traffic {
     size_t pair_count;
     size_t group_capacity;
     size_t pair_capacity;
+    struct iteration iteration; /* when the bytes are sent; they add up to the groups and pairs */
 };
 
 /* These three fail only for lack of memory. What sends nothing between hosts is left out. */
@@ -37,8 +39,24 @@ bool traffic_add_pair(struct traffic *traffic, struct traffic_pair pair);
 bool traffic_add_group(struct traffic *traffic, const uint32_t *hosts, uint32_t count,
                        uint64_t bytes);
 
-/* Sorts groups and pairs, and adds up those with the same hosts. */
+/*
+ * Sorts groups and pairs, and adds up those with the same hosts. Pool before a graph is added:
+ * groups then keep their indices, however often it is pooled again.
+ */
 void traffic_pool(struct traffic *traffic);
+
+/* The index in pooled traffic of the group with these hosts, or NO_GROUP. It reorders @p hosts. */
+uint32_t traffic_find_group(const struct traffic *traffic, uint32_t *hosts, uint32_t count);
+
+/* Sets the pairs, and the groups' bytes, to the graph's sums. False when there is no memory. */
+bool traffic_sum_iteration(struct traffic *traffic);
+
+/* Checks the graph of pooled traffic: its rules, its limits, and that it adds up. */
+int traffic_check_iteration(const struct traffic *traffic, struct error *err);
+
+/* Whether a host has a part in one of the graph's activities. */
+bool traffic_takes_part(const struct traffic *traffic, const struct activity *activity,
+                        uint32_t host);
 
 /* What a ring all-reduce sends over all of its hosts. */
 static inline double traffic_group_bytes(const struct traffic_group *group)

@@ -5,6 +5,12 @@
 #include "base/error.h"
 #include "fabric/traffic.h"
 
+/* A task graph starts with a small 32-bit offset, which no text does. */
+static inline bool is_task_graph(const char *bytes, size_t length)
+{
+    return length > 2 && bytes[1] == '\0' && bytes[2] == '\0';
+}
+
 /* The result is pooled (traffic_pool()). The caller frees it. */
 int traffic_read(const char *path, struct traffic **traffic, struct error *err);
 
