@@ -6,7 +6,7 @@
 #include "base/array.h"
 #include "collectives/algorithms/ring.h"
 #include "collectives/algorithms/transfers.h"
-#include "fabric/flow_traffic.h"
+#include "fabric/flow_iteration.h"
 
 /* Longer ring schedules are priced by their laps, not step by step. */
 #define RING_TRANSFERS_MAX 16384
@@ -160,8 +160,9 @@ static bool is_priced_by_laps(const struct schedule *schedule)
            transfers_count(schedule) > RING_TRANSFERS_MAX;
 }
 
-int price_add_schedule(struct flows *flows, const struct sized_schedule *sized, uint32_t after,
-                       uint32_t before, struct error *err)
+/* It starts after the task @p after, and the task @p before waits for it. */
+static int add_schedule(struct flows *flows, const struct sized_schedule *sized, uint32_t after,
+                        uint32_t before, struct error *err)
 {
     struct pricing pricing = {flows, routes_fabric(flows_routes(flows))->settings.mtu, sized, after,
                               before};
@@ -178,52 +179,69 @@ uint64_t price_effort(const struct schedule *schedule)
                : transfers_count(schedule);
 }
 
-/* Frames that switches spread over several circuits come to fractions. */
-static int count_frames(const struct flows *flows, uint32_t circuits, struct price *price,
+static int run_together(struct routes *routes, const struct price_request *request,
+                        struct flow_totals *totals, double *frames, double *bytes,
                         struct error *err)
 {
-    double *frames = ARRAY_NEW(double, 2 * (size_t)circuits);
-    double total = 0;
+    struct flows *flows = flows_create(routes, &request->costs);
+    int rc = flows ? 0 : error_no_memory(err);
 
-    price->circuit_frames = ARRAY_NEW(uint64_t, circuits);
-    price->circuit_bytes = ARRAY_NEW(uint64_t, circuits);
-    if (!frames || !price->circuit_frames || !price->circuit_bytes) {
-        free(frames);
-        price_free(price);
-        return error_no_memory(err);
-    }
+    for (size_t i = 0; rc == 0 && i < request->schedule_count; i++)
+        rc = add_schedule(flows, &request->schedules[i], NO_TASK, NO_TASK, err);
+    for (size_t i = 0; rc == 0 && i < request->pair_count; i++)
+        flows_add_pair(flows, request->pairs[i], NO_TASK, NO_TASK);
+    if (rc == 0)
+        rc = flows_run(flows, totals, err);
+    if (rc == 0)
+        flows_count(flows, frames, bytes);
+    flows_free(flows);
+    return rc;
+}
 
-    double *bytes = frames + circuits;
+static int add_next_schedule(void *context, struct flows *flows, const struct activity *activity,
+                             uint32_t after, uint32_t before, struct error *err)
+{
+    const struct sized_schedule **next = context;
 
-    flows_count(flows, frames, bytes);
-    for (uint32_t i = 0; i < circuits; i++) {
-        price->circuit_frames[i] = (uint64_t)round(frames[i]);
-        price->circuit_bytes[i] = (uint64_t)round(bytes[i]);
-        total += frames[i];
-    }
-    price->frames = (uint64_t)round(total);
-    free(frames);
-    return 0;
+    (void)activity;
+    return add_schedule(flows, (*next)++, after, before, err);
 }
 
 int price_run(struct routes *routes, const struct price_request *request, struct price *price,
               struct error *err)
 {
-    const struct fabric *fabric = routes_fabric(routes);
-    struct flows *flows = flows_create(routes, &request->costs);
+    uint32_t circuits = routes_fabric(routes)->circuit_count;
+    /* Frames that switches spread over several circuits come to fractions. */
+    double *frames = ARRAY_NEW(double, circuits);
+    double *bytes = ARRAY_NEW(double, circuits);
+    const struct sized_schedule *next = request->schedules;
+    const struct iteration_pricing pricing = {request->timed,           request->costs,
+                                              add_next_schedule,        &next,
+                                              .circuit_frames = frames, .circuit_bytes = bytes};
     struct flow_totals totals = {0};
-    int rc = flows ? 0 : error_no_memory(err);
+    double all_frames = 0;
+    int rc;
 
-    for (size_t i = 0; rc == 0 && i < request->schedule_count; i++)
-        rc = price_add_schedule(flows, &request->schedules[i], NO_TASK, NO_TASK, err);
-    for (size_t i = 0; rc == 0 && i < request->pair_count; i++)
-        flows_add_pair(flows, request->pairs[i], NO_TASK, NO_TASK);
-    if (rc == 0)
-        rc = flows_run(flows, &totals, err);
-    *price = (struct price){.time_ns = totals.time_ns, .chain_crossings = totals.chain_crossings};
-    if (rc == 0)
-        rc = count_frames(flows, fabric->circuit_count, price, err);
-    flows_free(flows);
+    *price = (struct price){.circuit_frames = ARRAY_NEW(uint64_t, circuits),
+                            .circuit_bytes = ARRAY_NEW(uint64_t, circuits)};
+    if (!frames || !bytes || !price->circuit_frames || !price->circuit_bytes)
+        rc = error_no_memory(err);
+    else if (request->timed)
+        rc = flows_price_iteration(routes, &pricing, &totals, err);
+    else
+        rc = run_together(routes, request, &totals, frames, bytes, err);
+    for (uint32_t i = 0; rc == 0 && i < circuits; i++) {
+        price->circuit_frames[i] = (uint64_t)round(frames[i]);
+        price->circuit_bytes[i] = (uint64_t)round(bytes[i]);
+        all_frames += frames[i];
+    }
+    price->frames = (uint64_t)round(all_frames);
+    price->time_ns = totals.time_ns;
+    price->chain_crossings = totals.chain_crossings;
+    free(frames);
+    free(bytes);
+    if (rc < 0)
+        price_free(price);
     return rc;
 }
 

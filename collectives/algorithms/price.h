@@ -19,6 +19,9 @@ struct price_request {
     const struct traffic_pair *pairs;
     size_t pair_count;
     struct host_costs costs;
+    /* If set, its graph says when things start, and has one all-reduce for each schedule, in order.
+     */
+    const struct traffic *timed;
 };
 
 /* Of one run. Frames and bytes are those that carry data: acknowledgements are not counted. */
@@ -34,13 +37,6 @@ struct price {
 int price_run(struct routes *routes, const struct price_request *request, struct price *price,
               struct error *err);
 void price_free(struct price *price);
-
-/*
- * Adds one schedule to a larger graph. It starts after the task @p after, and the task @p before
- * waits for it; either may be NO_TASK.
- */
-int price_add_schedule(struct flows *flows, const struct sized_schedule *sized, uint32_t after,
-                       uint32_t before, struct error *err);
 
 /* The number of transfers that the model runs for a schedule, which its own time follows. */
 uint64_t price_effort(const struct schedule *schedule);

@@ -39,11 +39,6 @@ static int load_traffic(struct bench *bench, struct error *err)
     return rc;
 }
 
-static uint64_t shrunk(uint64_t bytes, double shrink)
-{
-    return shrink == 1 ? bytes : (uint64_t)ceil((double)bytes / shrink);
-}
-
 static int load_schedule(struct bench *bench, struct error *err)
 {
     struct bench_options *options = &bench->options;
@@ -93,13 +88,7 @@ static int load_inputs(struct bench *bench, struct error *err)
     bench->name_width = (int)strlen("fabric");
     for (size_t i = 0; i < options->fabric_count && rc == 0; i++)
         rc = load_fabric(bench, i, err);
-    if (rc < 0 || !bench->traffic)
-        return rc;
-    for (size_t i = 0; i < bench->traffic->group_count; i++)
-        bench->traffic->groups[i].bytes = shrunk(bench->traffic->groups[i].bytes, options->shrink);
-    for (size_t i = 0; i < bench->traffic->pair_count; i++)
-        bench->traffic->pairs[i].bytes = shrunk(bench->traffic->pairs[i].bytes, options->shrink);
-    return 0;
+    return rc == 0 && bench->traffic ? traffic_shrink(bench->traffic, options->shrink, err) : rc;
 }
 
 static void print_header(const struct bench *bench)
@@ -109,8 +98,10 @@ static void print_header(const struct bench *bench)
     char subject[PATH_MAX];
 
     if (bench->traffic)
-        snprintf(subject, sizeof(subject), "traffic of %s, shrink %g", options->fabric.traffic_path,
-                 options->shrink);
+        snprintf(subject, sizeof(subject), "traffic of %s, shrink %g%s",
+                 options->fabric.traffic_path, options->shrink,
+                 bench->traffic->iteration.activity_count ? ", with compute modelled as timed waits"
+                                                          : "");
     else
         snprintf(subject, sizeof(subject), "%s, %s%s%s", collective_name(spec->collective),
                  dtype_name(spec->type), collective_reduces(spec->collective) ? " " : "",
@@ -152,12 +143,15 @@ static int run_cell(struct bench *bench, struct workshop *workshop, const char *
     struct engine *engine = &options->engine;
     struct measurement measurement = {
         ARRAY_NEW(double, engine->options.iterations),
-        ARRAY_NEW(struct circuit_use, workshop->fabric->circuit_count)};
+        ARRAY_NEW(struct circuit_use, workshop->fabric->circuit_count),
+        ARRAY_NEW(uint64_t, bench->traffic ? bench->traffic->pair_count : 0)};
     struct work work = {0};
     struct bench_result result = {name, engine, &work, &measurement, .bound_ns = NAN};
     struct error failure;
     int64_t started_at = clock_now();
-    int rc = measurement.times_ns && measurement.circuits ? 0 : error_no_memory(err);
+    int rc = measurement.times_ns && measurement.circuits && measurement.delivered
+                 ? 0
+                 : error_no_memory(err);
 
     progress_topic("[%zu/%zu] %s %s %s", ++bench->cells_started,
                    options->fabric_count * options->sizes.count * options->algos.count, name,
@@ -175,6 +169,7 @@ static int run_cell(struct bench *bench, struct workshop *workshop, const char *
     work_free(&work);
     free(measurement.times_ns);
     free(measurement.circuits);
+    free(measurement.delivered);
     return rc;
 }
 

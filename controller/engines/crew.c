@@ -11,27 +11,11 @@
 #include "base/array.h"
 #include "collectives/verify/schedule_file.h"
 #include "controller/daemon/job.h"
+#include "controller/engines/traffic_pack.h"
 
 #define WATCH_INTERVAL_MS 200
 
 volatile sig_atomic_t crew_interrupted;
-
-static void write_traffic(FILE *out, const struct traffic *traffic)
-{
-    for (size_t i = 0; i < traffic->group_count; i++) {
-        const struct traffic_group *group = &traffic->groups[i];
-        const struct traffic_record record = {group->bytes, .group_hosts = group->host_count};
-
-        fwrite(&record, sizeof(record), 1, out);
-        fwrite(group->hosts, sizeof(*group->hosts), group->host_count, out);
-    }
-    for (size_t i = 0; i < traffic->pair_count; i++) {
-        const struct traffic_pair *pair = &traffic->pairs[i];
-        const struct traffic_record record = {pair->bytes, pair->from, pair->to};
-
-        fwrite(&record, sizeof(record), 1, out);
-    }
-}
 
 /* Ranks get what this process has read and checked, whatever has become of the user's file. */
 static int make_attachment(const struct workshop *workshop, FILE **attachment, struct error *err)
@@ -40,7 +24,7 @@ static int make_attachment(const struct workshop *workshop, FILE **attachment, s
 
     *attachment = fdopen(memfd_create("work", MFD_CLOEXEC), "w");
     if (*attachment && workshop->traffic)
-        write_traffic(*attachment, workshop->traffic);
+        traffic_pack(*attachment, workshop->traffic);
     if (*attachment && workshop->schedule)
         rc = schedule_file_print(*attachment, workshop->schedule, err);
     if (!*attachment || fflush(*attachment) != 0 || ferror(*attachment))

@@ -28,6 +28,8 @@ struct circuit_use {
 struct measurement {
     double *times_ns;             /* of each timed iteration: the slowest rank's, in fabric time */
     struct circuit_use *circuits; /* for each circuit */
+    uint64_t
+        *delivered; /* NULL, or for each of the work's pairs: the last iteration's right bytes */
     double dilation;
     bool is_checked;
     bool has_queues; /* so that peak_queue_bytes and drops are known */
@@ -41,6 +43,16 @@ struct measurement {
     double host_delay_share; /* how much of the time the evidence lays on this machine */
     double cpu_share;        /* of the cores that it may use */
 };
+
+/* Records what one host was delivered by each of the others. */
+static inline void measurement_note_delivered(const struct measurement *measurement,
+                                              const struct work *work, uint32_t host,
+                                              const uint64_t *by_sender)
+{
+    for (size_t i = 0; measurement->delivered && i < work->pair_count; i++)
+        if (work->pairs[i].to == host)
+            measurement->delivered[i] = by_sender[work->pairs[i].from];
+}
 
 struct engine;
 

@@ -34,6 +34,7 @@ struct live {
 /* One attempt at a measurement. */
 struct trial {
     const struct engine_options *options;
+    const struct work *work;
     struct measurement *measurement;
     struct price price;
     bool may_give_up; /* to try again at a higher dilation */
@@ -234,6 +235,8 @@ static int iterate(struct live *live, struct trial *trial, bool is_timed, struct
     for (uint32_t rank = 0; rank < live->crew.size && rc == 0; rank++) {
         measurement->retransmits += live->crew.replies[rank].counters.retransmits;
         measurement->wrong += live->crew.replies[rank].wrong;
+        measurement_note_delivered(measurement, trial->work, rank,
+                                   live->crew.replies[rank].delivered);
     }
     json_decref(before);
     json_decref(after);
@@ -333,7 +336,7 @@ static int live_measure(struct engine *engine, const struct work *work,
                         struct measurement *measurement, struct error *err)
 {
     struct live *live = engine->state;
-    struct trial trial = {&engine->options, measurement};
+    struct trial trial = {&engine->options, work, measurement};
     int rc = shares_require_memory(work, err);
 
     if (rc == 0)

@@ -8,6 +8,7 @@
 #include "base/array.h"
 #include "base/random.h"
 #include "collectives/kernels/pattern.h"
+#include "controller/engines/share_graph.h"
 
 #define BUFFER_ALIGN 64U
 /* The rest is for the ranks' frames, the daemon, and whatever else the machine runs. */
@@ -26,7 +27,8 @@ static bool add_part(struct share *share, struct share_part part)
 static bool add_collective(struct share *share, const struct call *call, uint32_t host)
 {
     const struct schedule *schedule = call->schedule;
-    struct share_part part = {*call, 0, schedule->ranks, call->count, call->count};
+    struct share_part part = {*call, .ranks = schedule->ranks, .send_elements = call->count,
+                              .recv_elements = call->count};
     enum collective collective = call->collective;
 
     while (part.rank < part.ranks && schedule->hosts[part.rank] != host)
@@ -49,19 +51,49 @@ static bool add_collective(struct share *share, const struct call *call, uint32_
     return add_part(share, part);
 }
 
-static bool add_pair(struct share *share, const struct traffic_pair *pair, uint32_t hosts,
-                     bool sends)
+/* Adds this host's end of a pair, if it has one. */
+static bool add_pair(struct share *share, struct traffic_pair pair, uint32_t group, uint32_t host,
+                     uint32_t hosts)
 {
-    return add_part(share, (struct share_part){
-                               .call = {.kind = sends ? CALL_SEND : CALL_RECEIVE,
-                                        .type = WEFT_UINT8,
-                                        .peer = sends ? pair->to : pair->from,
-                                        .count = pair->bytes},
-                               .rank = pair->from,
-                               .ranks = hosts,
-                               .send_elements = sends ? pair->bytes : 0,
-                               .recv_elements = sends ? 0 : pair->bytes,
-                           });
+    bool sends = pair.from == host;
+    const struct share_part part = {
+        .call = {.kind = sends ? CALL_SEND : CALL_RECEIVE,
+                 .type = WEFT_UINT8,
+                 .peer = sends ? pair.to : pair.from,
+                 .count = pair.bytes,
+                 .group = group},
+        .rank = pair.from,
+        .ranks = hosts,
+        .send_elements = sends ? pair.bytes : 0,
+        .recv_elements = sends ? 0 : pair.bytes,
+    };
+
+    return (!sends && pair.to != host) || add_part(share, part);
+}
+
+static bool add_activities(struct share *share, const struct work *work, uint32_t host)
+{
+    const struct traffic *traffic = work->workshop->traffic;
+    const struct iteration *iteration = &traffic->iteration;
+    bool ok = true;
+
+    for (uint32_t i = 0; i < iteration->activity_count && ok; i++) {
+        const struct activity *activity = &iteration->activities[i];
+        const struct traffic_pair pair = {activity->host, activity->to, activity->bytes};
+        size_t parts_before = share->part_count;
+
+        if (activity->kind == ACTIVITY_ALLREDUCE)
+            ok = add_collective(share, &work->collectives[work->ordinals[i]], host);
+        else if (activity->kind == ACTIVITY_TRANSFER)
+            ok = add_pair(share, pair, work->ordinals[i], host, traffic->hosts);
+        else if (activity->host == host)
+            ok = add_part(share,
+                          (struct share_part){.call = {.kind = CALL_PAUSE,
+                                                       .count = (uint64_t)activity->compute_ns}});
+        if (share->part_count > parts_before)
+            share->parts[parts_before].activity = i;
+    }
+    return ok && share_link_calls(share, iteration);
 }
 
 int share_plan(const struct work *work, uint32_t host, struct share *share, struct error *err)
@@ -69,14 +101,12 @@ int share_plan(const struct work *work, uint32_t host, struct share *share, stru
     bool ok = true;
 
     *share = (struct share){0};
+    if (work_has_graph(work))
+        return add_activities(share, work, host) ? 0 : error_no_memory(err);
     for (size_t i = 0; i < work->collective_count && ok; i++)
         ok = add_collective(share, &work->collectives[i], host);
-    for (size_t i = 0; i < work->pair_count && ok; i++) {
-        const struct traffic_pair *pair = &work->pairs[i];
-
-        if (pair->from == host || pair->to == host)
-            ok = add_pair(share, pair, work->workshop->fabric->hosts, pair->from == host);
-    }
+    for (size_t i = 0; i < work->pair_count && ok; i++)
+        ok = add_pair(share, work->pairs[i], 0, host, work->workshop->fabric->hosts);
     return ok ? 0 : error_no_memory(err);
 }
 
@@ -85,6 +115,7 @@ void share_free(struct share *share)
     if (share->buffers)
         munmap(share->buffers, share->buffer_bytes);
     free(share->parts);
+    free(share->followers);
     *share = (struct share){0};
 }
 
@@ -134,7 +165,8 @@ void share_fill(const struct share *share, uint64_t salt)
         const struct share_part *part = &share->parts[i];
         const struct pattern pattern = pattern_of(part, salt);
 
-        pattern_fill(&pattern, part->rank, part->input, 0, part->send_elements);
+        if (part->send_elements)
+            pattern_fill(&pattern, part->rank, part->input, 0, part->send_elements);
     }
 }
 
@@ -144,7 +176,9 @@ static uint64_t count_wrong(const struct share_part *part, const struct pattern 
     uint64_t own_first = part->rank * call->count;
     uint64_t wrong = 0;
 
-    if (call->kind != CALL_COLLECTIVE)
+    if (call->kind == CALL_SEND || call->kind == CALL_PAUSE)
+        return 0;
+    if (call->kind == CALL_RECEIVE)
         return pattern_count_wrong(pattern, part->rank, call->recv, 0, part->recv_elements);
     switch (call->collective) {
     case COLLECTIVE_ALLREDUCE:
@@ -168,16 +202,20 @@ static uint64_t count_wrong(const struct share_part *part, const struct pattern 
     }
 }
 
-uint64_t share_count_wrong(const struct share *share, uint64_t salt)
+uint64_t share_count_wrong(const struct share *share, uint64_t salt, uint64_t *delivered)
 {
-    uint64_t wrong = 0;
+    uint64_t total = 0;
 
     for (size_t i = 0; i < share->part_count; i++) {
-        const struct pattern pattern = pattern_of(&share->parts[i], salt);
+        const struct share_part *part = &share->parts[i];
+        const struct pattern pattern = pattern_of(part, salt);
+        uint64_t wrong = count_wrong(part, &pattern);
 
-        wrong += count_wrong(&share->parts[i], &pattern);
+        total += wrong;
+        if (delivered && part->call.kind == CALL_RECEIVE)
+            delivered[part->call.peer] += part->recv_elements - wrong;
     }
-    return wrong;
+    return total;
 }
 
 int shares_require_memory(const struct work *work, struct error *err)

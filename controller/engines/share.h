@@ -6,7 +6,8 @@
 
 struct share_part {
     struct call call;
-    uint32_t rank; /* in the call's group; of a pair, the sender's */
+    uint32_t activity; /* in an iteration's graph */
+    uint32_t rank;     /* in the call's group; of a pair, the sender's */
     uint32_t ranks;
     size_t send_elements;
     size_t recv_elements;
@@ -20,6 +21,8 @@ struct share {
     size_t buffer_bytes;
     size_t scratch_bytes; /* that the executor may take besides */
     char *buffers;
+    struct call **followers; /* of all the calls */
+    size_t follower_count;
 };
 
 /* Lists the calls. share_free() is safe after any result. */
@@ -32,8 +35,11 @@ int share_allocate(struct share *share, struct error *err);
 /* Writes inputs that differ with @p salt, so that an earlier result cannot pass. */
 void share_fill(const struct share *share, uint64_t salt);
 
-/* Checks every element that the calls gave this rank. */
-uint64_t share_count_wrong(const struct share *share, uint64_t salt);
+/*
+ * Checks every element that the calls gave this rank. Unless @p delivered is NULL, the bytes that
+ * came right from each host by a send are added to it.
+ */
+uint64_t share_count_wrong(const struct share *share, uint64_t salt, uint64_t *delivered);
 
 /* Fails, and says what would help, unless this machine has the memory for all ranks' buffers. */
 int shares_require_memory(const struct work *work, struct error *err);

@@ -1,12 +1,14 @@
 #include "controller/engines/sim.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/array.h"
 #include "controller/engines/share.h"
 #include "controller/engines/virtual_panel.h"
 
 struct simulation {
+    const struct work *work;
     const struct fabric *fabric;
     struct cluster *cluster;
     struct share *shares; /* by host */
@@ -26,8 +28,8 @@ static int plan_shares(struct simulation *sim, const struct work *work, struct e
 }
 
 /* All ranks start at one instant, so the last to finish gives the time. */
-static int iterate(struct simulation *sim, uint64_t salt, double *time_ns, uint64_t *wrong,
-                   struct error *err)
+static int iterate(struct simulation *sim, uint64_t salt, double *time_ns,
+                   struct measurement *measurement, struct error *err)
 {
     int64_t start = cluster_now(sim->cluster);
 
@@ -42,8 +44,13 @@ static int iterate(struct simulation *sim, uint64_t salt, double *time_ns, uint6
     int rc = cluster_run(sim->cluster, err);
 
     *time_ns = (double)(cluster_now(sim->cluster) - start);
-    for (uint32_t host = 0; host < sim->fabric->hosts && sim->check && rc == 0; host++)
-        *wrong += share_count_wrong(&sim->shares[host], salt);
+    for (uint32_t host = 0; host < sim->fabric->hosts && sim->check && rc == 0; host++) {
+        uint64_t delivered[FABRIC_HOSTS_MAX];
+
+        memset(delivered, 0, sim->fabric->hosts * sizeof(*delivered));
+        measurement->wrong += share_count_wrong(&sim->shares[host], salt, delivered);
+        measurement_note_delivered(measurement, sim->work, host, delivered);
+    }
     return rc;
 }
 
@@ -73,10 +80,10 @@ static int run(struct simulation *sim, const struct engine_options *options,
     int rc = 0;
 
     for (uint32_t i = 0; i < options->warmup && rc == 0; i++)
-        rc = iterate(sim, salt++, &warmup_ns, &measurement->wrong, err);
+        rc = iterate(sim, salt++, &warmup_ns, measurement, err);
     read_circuits(sim, measurement);
     for (uint32_t i = 0; i < options->iterations && rc == 0; i++)
-        rc = iterate(sim, salt++, &measurement->times_ns[i], &measurement->wrong, err);
+        rc = iterate(sim, salt++, &measurement->times_ns[i], measurement, err);
     read_circuits(sim, measurement);
     for (uint32_t host = 0; host < sim->fabric->hosts; host++)
         measurement->retransmits +=
@@ -105,7 +112,7 @@ int sim_measure(const struct engine_options *options, const struct work *work,
         .timeout_ns = ENDPOINT_DEFAULT_TIMEOUT_NS,
         .faults = *faults,
     };
-    struct simulation sim = {workshop->fabric, cluster_create(&config),
+    struct simulation sim = {work, workshop->fabric, cluster_create(&config),
                              ARRAY_NEW(struct share, workshop->fabric->hosts), options->check};
     int rc = sim.cluster && sim.shares ? plan_shares(&sim, work, err) : error_no_memory(err);
 

@@ -1,8 +1,10 @@
 #include "controller/engines/work.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/map.h"
 #include "collectives/algorithms/bound.h"
 #include "collectives/bandwidth.h"
 
@@ -11,9 +13,6 @@ int workshop_open(struct workshop *workshop, struct error *err)
     const struct traffic *traffic = workshop->traffic;
     size_t count = traffic ? traffic->group_count : 1;
 
-    if (count > CALL_GROUPS_MAX)
-        return error_input(err, "the traffic has more all-reduce groups than the limit of %u",
-                           CALL_GROUPS_MAX);
     workshop->routes = routes_create(workshop->fabric);
     workshop->catalogs = ARRAY_NEW(struct catalog *, count);
     if (!workshop->routes || !workshop->catalogs)
@@ -37,55 +36,106 @@ void workshop_close(struct workshop *workshop)
     routes_free(workshop->routes);
 }
 
+static int add_collective(struct work *work, uint32_t group, uint64_t count, struct error *err)
+{
+    const struct workshop *workshop = work->workshop;
+    const struct work_spec *spec = &work->spec;
+    struct call *call = &work->collectives[work->collective_count++];
+
+    if (work->collective_count == CALL_GROUPS_MAX)
+        return error_input(err, "the traffic has more all-reduces than the limit of %u",
+                           CALL_GROUPS_MAX - 1);
+    *call = (struct call){
+        .collective = spec->collective,
+        .type = spec->type,
+        .op = collective_reduces(spec->collective) ? spec->op : WEFT_SUM,
+        .root = workshop->schedule ? workshop->schedule->root : 0,
+        .count = count,
+        .schedule = workshop->schedule,
+        .group = workshop->traffic ? (uint32_t)work->collective_count : 0,
+    };
+
+    const struct schedule_request request = call_schedule_request(call, spec->algo);
+
+    return call->schedule ? 0
+                          : catalog_get(workshop->catalogs[group], &request, &call->schedule, err);
+}
+
+static int add_allreduce(struct work *work, uint32_t group, uint64_t bytes, struct error *err)
+{
+    return add_collective(work, group, DIV_ROUND_UP(bytes, dtype_size(work->spec.type)), err);
+}
+
+/* Each gets a group of calls to itself, so that none waits for another but as the graph says. */
+static int add_activities(struct work *work, const struct iteration *iteration, struct error *err)
+{
+    struct map last_of_pair = {0};
+    int rc = 0;
+
+    work->ordinals = ARRAY_NEW(uint32_t, iteration->activity_count);
+    if (!work->ordinals)
+        return error_no_memory(err);
+    for (size_t i = 0; i < iteration->activity_count && rc == 0; i++) {
+        const struct activity *activity = &iteration->activities[i];
+        uint64_t pair = (uint64_t)activity->host << 32 | activity->to;
+        const uint32_t *last = map_get(&last_of_pair, pair);
+
+        if (activity->kind == ACTIVITY_ALLREDUCE) {
+            work->ordinals[i] = (uint32_t)work->collective_count;
+            rc = add_allreduce(work, activity->group, activity->bytes, err);
+        } else if (activity->kind == ACTIVITY_TRANSFER) {
+            work->ordinals[i] = last ? *last + 1 : 0;
+            if (work->ordinals[i] == CALL_GROUPS_MAX)
+                rc = error_input(err, "h%u sends to h%u more often than the limit of %u times",
+                                 activity->host, activity->to, CALL_GROUPS_MAX);
+            else if (!map_put(&last_of_pair, pair, &work->ordinals[i]))
+                rc = error_no_memory(err);
+        }
+    }
+    map_clear(&last_of_pair, NULL);
+    return rc;
+}
+
+static int add_traffic(struct work *work, const struct traffic *traffic, struct error *err)
+{
+    int rc = 0;
+
+    work->pairs = traffic->pairs;
+    work->pair_count = traffic->pair_count;
+    work->bytes = (uint64_t)(traffic_allreduce_bytes(traffic) + traffic_pair_bytes(traffic));
+    if (work_has_graph(work))
+        return add_activities(work, &traffic->iteration, err);
+    for (uint32_t group = 0; group < traffic->group_count && rc == 0; group++)
+        rc = add_allreduce(work, group, traffic->groups[group].bytes, err);
+    return rc;
+}
+
 int work_prepare(struct workshop *workshop, const struct work_spec *spec, struct work *work,
                  struct error *err)
 {
     const struct traffic *traffic = workshop->traffic;
-    uint64_t element = dtype_size(spec->type);
-    uint64_t row = element * size_shards(spec->collective, workshop->fabric->hosts);
+    uint64_t row = dtype_size(spec->type) * size_shards(spec->collective, workshop->fabric->hosts);
+    size_t most = traffic ? MAX(traffic->group_count, traffic->iteration.activity_count) : 1;
 
-    *work = (struct work){
-        .workshop = workshop,
-        .spec = *spec,
-        .collectives = ARRAY_NEW(struct call, workshop->catalog_count),
-        .collective_count = workshop->catalog_count,
-        .pairs = traffic ? traffic->pairs : NULL,
-        .pair_count = traffic ? traffic->pair_count : 0,
-        .bytes = traffic
-                     ? (uint64_t)(traffic_allreduce_bytes(traffic) + traffic_pair_bytes(traffic))
-                     : spec->bytes / row * row,
-    };
+    *work = (struct work){workshop, *spec, ARRAY_NEW(struct call, MIN(most, CALL_GROUPS_MAX)),
+                          .bytes = spec->bytes / row * row};
     if (!work->collectives)
         return error_no_memory(err);
-    for (uint32_t i = 0; i < work->collective_count; i++) {
-        struct call *call = &work->collectives[i];
 
-        *call = (struct call){
-            .collective = spec->collective,
-            .type = spec->type,
-            .op = collective_reduces(spec->collective) ? spec->op : WEFT_SUM,
-            .root = workshop->schedule ? workshop->schedule->root : 0,
-            .count = traffic ? DIV_ROUND_UP(traffic->groups[i].bytes, element) : spec->bytes / row,
-            .schedule = workshop->schedule,
-            .group = i,
-        };
+    int rc =
+        traffic ? add_traffic(work, traffic, err) : add_collective(work, 0, spec->bytes / row, err);
 
-        const struct schedule_request request = call_schedule_request(call, spec->algo);
-        int rc =
-            call->schedule ? 0 : catalog_get(workshop->catalogs[i], &request, &call->schedule, err);
-
-        if (rc < 0) {
-            work_free(work);
-            return rc;
-        }
-    }
-    return 0;
+    if (rc < 0)
+        work_free(work);
+    return rc;
 }
 
 void work_free(struct work *work)
 {
     free(work->collectives);
+    free(work->ordinals);
     work->collectives = NULL;
+    work->ordinals = NULL;
 }
 
 const char *work_algo_used(const struct work *work)
@@ -128,10 +178,36 @@ int work_price(const struct work *work, struct price *price, struct error *err)
         schedules[i] = (struct sized_schedule){
             call->schedule, call->count, call_schedule_request(call, ALGO_AUTO).element_bytes};
     }
-    const struct price_request request = {schedules, work->collective_count, work->pairs,
-                                          work->pair_count, work->workshop->costs};
+    const struct price_request request = {schedules,
+                                          work->collective_count,
+                                          work->pairs,
+                                          work->pair_count,
+                                          work->workshop->costs,
+                                          work_has_graph(work) ? work->workshop->traffic : NULL};
     int rc = price_run(work->workshop->routes, &request, price, err);
 
     free(schedules);
     return rc;
+}
+
+static uint64_t shrunk(uint64_t bytes, double factor)
+{
+    return (uint64_t)ceill((long double)bytes / factor);
+}
+
+int traffic_shrink(struct traffic *traffic, double factor, struct error *err)
+{
+    struct iteration *iteration = &traffic->iteration;
+
+    for (size_t i = 0; i < traffic->group_count; i++)
+        traffic->groups[i].bytes = shrunk(traffic->groups[i].bytes, factor);
+    for (size_t i = 0; i < traffic->pair_count; i++)
+        traffic->pairs[i].bytes = shrunk(traffic->pairs[i].bytes, factor);
+    for (size_t i = 0; i < iteration->activity_count; i++) {
+        struct activity *activity = &iteration->activities[i];
+
+        activity->bytes = shrunk(activity->bytes, factor);
+        activity->compute_ns = llround((double)activity->compute_ns / factor);
+    }
+    return !iteration->activity_count || traffic_sum_iteration(traffic) ? 0 : error_no_memory(err);
 }

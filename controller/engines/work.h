@@ -29,7 +29,7 @@ struct workshop {
 int workshop_open(struct workshop *workshop, struct error *err);
 void workshop_close(struct workshop *workshop);
 
-/* Collectives and pairs that start together. */
+/* Collectives and pairs. They start together, unless the traffic's graph says when. */
 struct work {
     struct workshop *workshop;
     struct work_spec spec;
@@ -37,6 +37,9 @@ struct work {
     size_t collective_count;
     const struct traffic_pair *pairs;
     size_t pair_count;
+    /* By activity of a graph: an all-reduce's place in `collectives`, a transfer's among its
+     * pair's. */
+    uint32_t *ordinals;
     uint64_t bytes; /* the spec's, rounded down to whole elements; of traffic, all that it sends */
 };
 
@@ -44,6 +47,11 @@ struct work {
 int work_prepare(struct workshop *workshop, const struct work_spec *spec, struct work *work,
                  struct error *err);
 void work_free(struct work *work);
+
+static inline bool work_has_graph(const struct work *work)
+{
+    return work->workshop->traffic && work->workshop->traffic->iteration.activity_count;
+}
 
 /* The algorithm that runs: "mixed" if the groups of some traffic differ; NULL if none was found. */
 const char *work_algo_used(const struct work *work);
@@ -53,5 +61,8 @@ int work_bound(const struct work *work, double *bound_ns, struct error *err);
 
 /* What the flow model says. After success, call price_free(). */
 int work_price(const struct work *work, struct price *price, struct error *err);
+
+/* Divides all bytes, rounding up, and all compute times. */
+int traffic_shrink(struct traffic *traffic, double factor, struct error *err);
 
 #endif

@@ -10,6 +10,7 @@
 #include "collectives/library/environment.h"
 #include "collectives/verify/schedule_file.h"
 #include "controller/engines/share.h"
+#include "controller/engines/traffic_pack.h"
 #include "controller/rank/orders.h"
 
 struct rank {
@@ -24,23 +25,12 @@ struct rank {
 static int read_traffic(struct workshop *workshop, struct error *err)
 {
     FILE *in = fopen(ATTACHMENT_PATH, "rbe");
-    struct traffic *traffic = traffic_create(workshop->fabric->hosts);
-    uint32_t hosts[FABRIC_HOSTS_MAX];
-    struct traffic_record record;
-    bool ok = in && traffic;
 
-    while (ok && fread(&record, sizeof(record), 1, in) == 1) {
-        uint32_t count = (uint32_t)MIN(record.group_hosts, ARRAY_SIZE(hosts));
-
-        ok = count ? fread(hosts, sizeof(*hosts), count, in) == count &&
-                         traffic_add_group(traffic, hosts, count, record.bytes)
-                   : traffic_add_pair(traffic,
-                                      (struct traffic_pair){record.from, record.to, record.bytes});
-    }
-    workshop->traffic = traffic;
-    if (in)
+    if (in) {
+        workshop->traffic = traffic_unpack(in);
         fclose(in);
-    return ok ? 0 : error_system(err, "cannot read the traffic");
+    }
+    return workshop->traffic ? 0 : error_system(err, "cannot read the traffic");
 }
 
 static int join(struct rank *rank, const char *attached, struct error *err)
@@ -80,6 +70,13 @@ static int prepare(struct rank *rank, const struct work_spec *spec, struct error
         return error_no_memory(err);
     for (size_t i = 0; i < rank->share.part_count; i++)
         rank->calls[i].call = rank->share.parts[i].call;
+    /* The calls that run are these copies. */
+    for (size_t i = 0; i < rank->share.follower_count; i++) {
+        struct call **follower = &rank->share.followers[i];
+
+        *follower =
+            &rank->calls[CONTAINER_OF(*follower, struct share_part, call) - rank->share.parts].call;
+    }
     return 0;
 }
 
@@ -89,9 +86,10 @@ static int run(struct rank *rank, int64_t start_at, struct reply *reply)
 
     reply->done_at = start_at;
     runtime_post_at(rank->runtime, rank->calls, rank->share.part_count, start_at);
-    for (size_t i = 0; i < rank->share.part_count && rc == 0; i++) {
-        rc = runtime_wait(&rank->calls[i], &reply->error);
-        reply->done_at = MAX(reply->done_at, rank->calls[i].done_at);
+    /* The last first, so that this thread is seldom woken. */
+    for (size_t left = rank->share.part_count; left > 0 && rc == 0; left--) {
+        rc = runtime_wait(&rank->calls[left - 1], &reply->error);
+        reply->done_at = MAX(reply->done_at, rank->calls[left - 1].done_at);
     }
     return rc;
 }
@@ -116,7 +114,8 @@ static int obey(struct rank *rank, const struct order *order, struct reply *repl
         return 0;
     }
     default:
-        reply->wrong = share_count_wrong(&rank->share, order->salt);
+        memset(reply->delivered, 0, sizeof(reply->delivered));
+        reply->wrong = share_count_wrong(&rank->share, order->salt, reply->delivered);
         return 0;
     }
 }

@@ -8,6 +8,7 @@
 #include "base/thread_usage.h"
 #include "controller/engines/work.h"
 #include "nic/endpoint.h"
+#include "switchd/protocol.h"
 
 #define RANK_PROGRAM "weft-rank"
 
@@ -32,6 +33,7 @@ struct reply {
     int status; /* 0 or a negative errno */
     int64_t done_at;
     uint64_t wrong;
+    uint64_t delivered[PORTS_MAX]; /* right bytes, by sender: there are no more ranks than ports */
     struct endpoint_counters counters;
     struct thread_usage usage;
     struct error error;
@@ -44,13 +46,5 @@ struct reply {
 #define ATTACHED_NOTHING "collective"
 #define ATTACHED_TRAFFIC "traffic"
 #define ATTACHED_SCHEDULE "schedule"
-
-/* Traffic is a row of these: a pair, or a group that is followed by its hosts. */
-struct traffic_record {
-    uint64_t bytes;
-    uint32_t from;
-    uint32_t to;
-    uint64_t group_hosts; /* 0 for a pair */
-};
 
 #endif

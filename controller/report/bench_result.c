@@ -50,6 +50,8 @@ static void describe_work(json_t *object, const struct bench_result *result)
     json_object_set_new(object, "dtype", json_string(dtype_name(work->spec.type)));
     json_object_set_new(object, "op", json_string(reduces ? op_name(work->spec.op) : "none"));
     json_object_set_new(object, "bytes", count(work->bytes));
+    if (work_has_graph(work))
+        json_object_set_new(object, "compute", json_string("modelled"));
 }
 
 static void describe_times(json_t *object, const struct bench_result *result)
@@ -119,6 +121,23 @@ static json_t *describe_circuits(const struct bench_result *result)
     return list;
 }
 
+static json_t *describe_pairs(const struct bench_result *result)
+{
+    const struct measurement *measurement = result->measurement;
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < result->work->pair_count; i++) {
+        const struct traffic_pair *pair = &result->work->pairs[i];
+
+        json_array_append_new(list, json_pack("{s:o, s:o, s:o, s:o}", "from", count(pair->from),
+                                              "to", count(pair->to), "bytes", count(pair->bytes),
+                                              "delivered_bytes",
+                                              count_if(!result->error && measurement->is_checked,
+                                                       measurement->delivered[i])));
+    }
+    return list;
+}
+
 static void describe_arrays(json_t *object, const struct bench_result *result)
 {
     const struct measurement *measurement = result->measurement;
@@ -131,6 +150,8 @@ static void describe_arrays(json_t *object, const struct bench_result *result)
         json_object_set_new(drops, drop_reason_name(reason), count(measurement->drops[reason]));
     json_object_set_new(object, "times_us", times);
     json_object_set_new(object, "drops", drops);
+    if (result->work->workshop->traffic)
+        json_object_set_new(object, "pairs", describe_pairs(result));
     json_object_set_new(object, "circuits", describe_circuits(result));
 }
 

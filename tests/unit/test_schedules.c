@@ -351,25 +351,6 @@ Test(schedules, long_rings_priced_by_laps_cost_what_their_steps_do)
     }
 }
 
-Test(schedules, one_can_be_priced_between_two_delays)
-{
-    struct bench bench = open_bench("topoopt:12");
-    struct schedule_request request = allreduce(ALGO_BFB, MIB);
-    struct sized_schedule sized = {get(bench, request), request.shard_elements, 4};
-    struct flows *flows = flows_create(bench.routes, NULL);
-    uint32_t first = flows_delay(flows, 50000);
-    uint32_t last = flows_delay(flows, 20000);
-    const double last_ack_ns = 1000 + 84 * 8 / 100.0; /* which the last delay hides */
-    struct flow_totals totals;
-    struct error err;
-
-    assert_ok(price_add_schedule(flows, &sized, first, last, &err), err);
-    assert_ok(flows_run(flows, &totals, &err), err);
-    cr_assert_float_eq(totals.time_ns, 70000 + time_of(bench, request) - last_ack_ns, 50);
-    flows_free(flows);
-    close_bench(bench);
-}
-
 Test(schedules, a_fabric_with_no_limit_and_no_latency_has_no_bound)
 {
     struct bench bench = open_bench("ring:4@rate=unlimited,latency=0ns");
