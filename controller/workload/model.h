@@ -51,7 +51,7 @@ struct model {
     uint64_t active_parameters; /* that one token meets */
     uint32_t value_bytes;       /* of a weight or a gradient */
     uint32_t device_batch;      /* samples for each device in an iteration, unless told */
-    struct layer *layers;       /* a transformer's hold only parameters: see transformer_layer() */
+    struct layer *layers;       /* a transformer's hold only parameters */
     uint32_t layer_count;
     struct transformer shape;
     struct traffic *task_graph;

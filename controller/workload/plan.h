@@ -12,7 +12,7 @@
 
 #define PLAN_GPUS_PER_HOST_MAX 64
 #define PLAN_DEVICES_MAX 16384
-#define STAGE_LENDERS_MAX 4
+#define STAGE_LENDERS_MAX 8
 
 /* What it points to is borrowed. */
 struct plan_request {
@@ -58,8 +58,17 @@ struct stage {
     struct loan loans[STAGE_LENDERS_MAX];
     uint32_t loan_count;
     uint64_t lent_bytes;
+    uint64_t state_bytes; /* weights, gradients and the optimizer state that stays */
     uint64_t peak_bytes_before;
     uint64_t peak_bytes; /* with its savings, and with what it lends */
+};
+
+/* A step in the memory of a stage's first device, at one of the graph's activities. */
+struct memory_change {
+    uint32_t stage;
+    uint32_t activity;
+    bool at_start; /* of a compute; otherwise at the activity's end */
+    double bytes;
 };
 
 struct plan {
@@ -72,10 +81,16 @@ struct plan {
     unsigned savings;         /* the bits of enum saving that it uses */
     struct stage *stages;     /* none for a task graph */
     uint32_t stage_count;
-    double compute_ns;       /* of the busiest device */
-    struct traffic *traffic; /* pooled, with its graph; hosts are numbered from 0 */
+    double compute_ns;             /* of the busiest device */
+    struct traffic *traffic;       /* pooled, with its graph; hosts are numbered from 0 */
+    uint32_t folded_micro_batches; /* that the graph holds as one long pass */
+    struct memory_change *changes;
+    size_t change_count;
     /* Only plan_search() sets these. */
-    struct fabric *fabric; /* NULL if the request gave one */
+    uint32_t strategy_count; /* that the options allow */
+    uint32_t priced_count;   /* of iterations that it priced */
+    bool is_exhaustive;      /* every other strategy was priced, or ruled out by its bound */
+    struct fabric *fabric;   /* NULL if the request gave one */
     double iteration_ns;
 };
 
@@ -98,5 +113,15 @@ int plan_lay_fabric(const struct plan_request *request, const struct traffic *tr
 /* One iteration's time on a connected fabric that has the traffic's hosts. */
 int plan_price(const struct traffic *traffic, const struct fabric *fabric, double *iteration_ns,
                struct error *err);
+
+struct memory_point {
+    uint32_t stage;
+    double time_ns;
+    uint64_t bytes; /* from then on */
+};
+
+/* Gives plan->change_count points, by stage and then by time. The caller frees them. */
+int plan_memory_over_time(const struct plan *plan, const struct fabric *fabric,
+                          struct memory_point **points, struct error *err);
 
 #endif
