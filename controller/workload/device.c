@@ -30,6 +30,11 @@ static const struct device presets[] = {
     PRESET("h100-80g", 80, 989, 450, LINKS_SWITCHED, 48, 256),
 };
 
+const struct device *device_preset(size_t index)
+{
+    return index < ARRAY_SIZE(presets) ? &presets[index] : NULL;
+}
+
 double device_link_bps(const struct device *device, uint32_t first, uint32_t second)
 {
     static const uint8_t dgx1[DGX1_DEVICES][DGX1_DEVICES] = {

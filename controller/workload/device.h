@@ -26,6 +26,9 @@ struct device {
 /* @p text is a preset's name or a file's path; NULL is DEVICE_DEFAULT. */
 int device_load(const char *text, struct device *device, struct error *err);
 
+/* By rising memory; NULL past the last. */
+const struct device *device_preset(size_t index);
+
 /* Between two devices of one host, by their places in it. 0 if no link joins them. */
 double device_link_bps(const struct device *device, uint32_t first, uint32_t second);
 

@@ -1,0 +1,216 @@
+/* weft plan: how to split a model, make it fit, and patch circuits for its traffic. */
+#include <math.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/flags.h"
+#include "controller/cli/commands.h"
+#include "controller/cli/plan_result.h"
+#include "controller/engines/replay_time.h"
+#include "controller/report/progress.h"
+#include "fabric/fabric_file.h"
+#include "topologies/load.h"
+
+struct plan_flags {
+    uint32_t hosts;
+    uint32_t gpus_per_host;
+    bool compare;
+    const char *out_path;
+    bool json;
+};
+
+static const struct setting flag_table[] = {
+    SETTING("hosts", parse_hosts, struct plan_flags, hosts, .value = "N",
+            .help = "that the job runs on"),
+    SETTING("gpus-per-host", parse_positive, struct plan_flags, gpus_per_host, .value = "N",
+            .help = "traffic among them stays off the fabric (1)"),
+    SETTING("compare", parse_bool, struct plan_flags, compare,
+            .help = "also plan for a switch, a fat-tree, an expander and a ring"),
+    SETTING("out", parse_text, struct plan_flags, out_path, .value = "FILE",
+            .help = "write the fabric file there"),
+    SETTING("json", parse_bool, struct plan_flags, json,
+            .help = "print one JSON object, which --traffic reads"),
+    {0},
+};
+
+static const struct usage usage = {
+    "weft plan",
+    "MODEL --hosts N [OPTIONS]",
+    "Split a model over hosts, make it fit, and find the circuits for its traffic. MODEL is a\n"
+    "Hugging Face config.json, a PipeDream profile, a FlexFlow task graph, or a name such as\n"
+    "bert-large, gpt2-xl, llama2-7b, mixtral-8x7b, qwen3-8b or resnet50. What you leave open is\n"
+    "searched. Compute, memory and times are modelled.",
+    "weft plan gpt2-xl --hosts 8 --pp 8 --micro-batch-size 2 --compare --out fabric.yaml",
+};
+
+enum rival {
+    RIVAL_SWITCH,
+    RIVAL_FAT_TREE,
+    RIVAL_EXPANDER,
+    RIVAL_RING,
+    RIVAL_COUNT
+};
+
+/* The spec says all that differs from the found fabric's options. */
+static void name_rival(enum rival rival, const struct fabric *found, bool one_way,
+                       struct compared_fabric *compared)
+{
+    static const char *const names[] = {"switch", "fattree", "expander", "ring"};
+    uint32_t degree = found->settings.degree;
+    uint64_t rate = found->settings.rate_bps;
+    char options[64];
+
+    if (rival == RIVAL_SWITCH)
+        snprintf(options, sizeof(options), "degree=1,rate=%s",
+                 format_rate(rate > RATE_UNLIMITED / degree ? RATE_UNLIMITED : rate * degree).text);
+    else if (rival == RIVAL_FAT_TREE)
+        snprintf(options, sizeof(options), "degree=%u,equal-cost", degree);
+    else
+        snprintf(options, sizeof(options), "degree=%u",
+                 rival == RIVAL_RING && !one_way && found->hosts > 2 ? degree - degree % 2
+                                                                     : degree);
+    compared->name = names[rival];
+    snprintf(compared->spec, sizeof(compared->spec), "%s:%u@%s", names[rival], found->hosts,
+             options);
+}
+
+/* Every rival trains on the same batch, so that their iterations compare. */
+static int plan_rival(struct plan_result *result, enum rival rival, struct error *err)
+{
+    const struct plan *found = &result->fabrics[0].plan;
+    struct compared_fabric *compared = &result->fabrics[result->fabric_count++];
+    struct plan_request request = result->request;
+    struct fabric *fabric;
+
+    name_rival(rival, found->fabric, request.fabric_options.one_way, compared);
+    progress_topic("planning for %s", compared->spec);
+
+    int rc = fabric_load(compared->spec, &request.fabric_options, &fabric, err);
+
+    request.fabric = fabric;
+    request.options.batch = (uint32_t)found->batch;
+    if (rc == 0)
+        rc = plan_search(&request, &compared->plan, err);
+    compared->plan.fabric = fabric;
+    return rc;
+}
+
+static int find_plans(struct plan_result *result, struct error *err)
+{
+    struct compared_fabric *found = &result->fabrics[result->fabric_count++];
+    int rc = prices_read(result->request.fabric_options.prices_path, &result->prices, err);
+
+    found->name = "topoopt";
+    snprintf(found->spec, sizeof(found->spec), "topoopt:%u", result->request.hosts);
+    progress_topic("planning for %s", found->spec);
+    if (rc == 0)
+        rc = plan_search(&result->request, &found->plan, err);
+    if (rc == 0 && !found->plan.fits) {
+        result->compares = false;
+        result->advice = advice_find(&result->request, &found->plan);
+    }
+    for (enum rival rival = 0; rc == 0 && result->compares && rival < RIVAL_COUNT; rival++)
+        rc = plan_rival(result, rival, err);
+    for (size_t i = 0; rc == 0 && i < result->fabric_count; i++)
+        result->fabrics[i].cost_usd =
+            round(cost_of_fabric(&result->prices, result->fabrics[i].plan.fabric));
+    progress_clear();
+    return rc;
+}
+
+static int write_fabric(FILE *out, const void *fabric, struct error *err)
+{
+    (void)err;
+    fabric_file_print(out, fabric);
+    return 0;
+}
+
+static int report_shortfall(const struct plan_result *result, struct error *err)
+{
+    const struct advice *advice = &result->advice;
+
+    error_format(
+        err, "%.200s does not fit: its fullest device is %s short. %s", result->request.model->name,
+        plan_format_bytes((double)result->fabrics[0].plan.shortfall_bytes).text,
+        advice->count ? "It would fit with"
+                      : "No one change makes it fit: try larger devices together with more hosts");
+    for (size_t i = 0; i < advice->count; i++) {
+        size_t used = strlen(err->text);
+
+        snprintf(err->text + used, sizeof(err->text) - used, "%s %s", i ? "; or" : "",
+                 advice->remedies[i]);
+    }
+    return -ENOSPC;
+}
+
+static int run_plan(const struct plan_request *request, const struct plan_flags *flags,
+                    struct error *err)
+{
+    struct plan_result result = {*request, .compares = flags->compare};
+    const struct plan *plan = &result.fabrics[0].plan;
+    int rc = find_plans(&result, err);
+
+    if (rc == 0 && plan->fits && flags->out_path)
+        rc = file_write(flags->out_path, write_fabric, plan->fabric, err);
+    if (rc == 0 && flags->json)
+        rc = plan_print_json(&result, err);
+    else if (rc == 0)
+        plan_print_text(&result);
+    if (rc == 0 && !plan->fits)
+        rc = report_shortfall(&result, err);
+    for (size_t i = 0; i < result.fabric_count; i++)
+        plan_free(&result.fabrics[i].plan);
+    return rc;
+}
+
+static int check_request(const struct plan_request *request, const struct plan_flags *flags,
+                         struct error *err)
+{
+    const struct fabric_options *options = &request->fabric_options;
+
+    if (!request->hosts)
+        return error_input(err, "say how many hosts there are, such as --hosts 8");
+    if (options->traffic_path)
+        return error_input(err, "--traffic is not for plan, which works the traffic out");
+    if (!flags->compare && (options->equal_cost || options->oversubscribe > 1))
+        return error_input(err,
+                           "--equal-cost and --oversubscribe are for the fat-tree of --compare");
+    if (flags->compare && request->hosts < 2)
+        return error_input(err, "--compare needs two hosts or more");
+    return 0;
+}
+
+int command_plan(int argc, char **argv, struct error *err)
+{
+    struct plan_flags flags = {.gpus_per_host = 1};
+    struct device device;
+    struct model *model = NULL;
+    struct plan_request request = {.device = &device, .fabric_options = COMMAND_FABRIC_OPTIONS};
+    const struct flag_group groups[] = {
+        {"Options", flag_table, &flags},
+        {"The job", plan_option_table, &request.options},
+        {"Fabric options", fabric_option_table, &request.fabric_options},
+        {0},
+    };
+    int first = flags_parse(&usage, groups, argc, argv, err);
+
+    if (first <= 0)
+        return first;
+    if (argc - first != 1)
+        return error_input(err, "plan takes one MODEL, such as gpt2-xl: see 'weft plan --help'");
+
+    int rc = device_load(request.options.device, &device, err);
+
+    if (rc == 0)
+        rc = model_load(argv[first], &model, err);
+    if (rc < 0)
+        return rc;
+    request.model = model;
+    request.hosts = flags.hosts || !model->task_graph ? flags.hosts : model->task_graph->hosts;
+    request.gpus_per_host = flags.gpus_per_host;
+    rc = check_request(&request, &flags, err);
+    if (rc == 0)
+        rc = run_plan(&request, &flags, err);
+    model_free(model);
+    return rc;
+}

@@ -1,0 +1,239 @@
+/* `weft plan --json`. topologies/plan_json.c reads its traffic back. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "controller/cli/plan_result.h"
+#include "controller/report/json.h"
+#include "fabric/fabric_file.h"
+
+/* The lists of the object `traffic`. */
+struct traffic_lists {
+    const struct traffic *traffic;
+    json_t *allreduce;
+    json_t *pairs;
+    uint32_t (*items)[CARGO_COUNT]; /* where each group stands in `allreduce`, for each cargo */
+};
+
+static json_t *whole(uint64_t number)
+{
+    return json_integer((json_int_t)number);
+}
+
+static json_t *number_list(const uint32_t *numbers, size_t count)
+{
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, whole(numbers[i]));
+    return list;
+}
+
+static bool list_cargo(struct traffic_lists *lists, enum cargo cargo)
+{
+    const struct traffic *traffic = lists->traffic;
+    struct traffic *part = traffic_create(traffic->hosts);
+    uint64_t *reduced = ARRAY_NEW(uint64_t, traffic->group_count);
+    bool done = part && reduced;
+
+    for (size_t i = 0; done && i < traffic->iteration.activity_count; i++) {
+        const struct activity *activity = &traffic->iteration.activities[i];
+
+        if (activity->cargo == cargo && activity->kind == ACTIVITY_ALLREDUCE)
+            reduced[activity->group] += activity->bytes;
+        else if (activity->cargo == cargo && activity->kind == ACTIVITY_TRANSFER)
+            done = traffic_add_pair(
+                part, (struct traffic_pair){activity->host, activity->to, activity->bytes});
+    }
+    if (done)
+        traffic_pool(part);
+    for (size_t i = 0; done && i < part->pair_count; i++)
+        json_array_append_new(lists->pairs,
+                              json_pack("{s:i, s:i, s:o, s:s}", "from", part->pairs[i].from, "to",
+                                        part->pairs[i].to, "bytes", whole(part->pairs[i].bytes),
+                                        "kind", cargo_names[cargo]));
+    for (size_t i = 0; done && i < traffic->group_count; i++) {
+        const struct traffic_group *group = &traffic->groups[i];
+
+        lists->items[i][cargo] = (uint32_t)json_array_size(lists->allreduce);
+        if (reduced[i])
+            json_array_append_new(lists->allreduce,
+                                  json_pack("{s:o, s:o, s:s}", "hosts",
+                                            number_list(group->hosts, group->host_count), "bytes",
+                                            whole(reduced[i]), "kind", cargo_names[cargo]));
+    }
+    traffic_free(part);
+    free(reduced);
+    return done;
+}
+
+static json_t *activity_json(const struct traffic_lists *lists, const struct activity *activity)
+{
+    json_t *after =
+        number_list(lists->traffic->iteration.waits + activity->first_wait, activity->wait_count);
+    const char *kind = cargo_names[activity->cargo];
+
+    if (activity->kind == ACTIVITY_COMPUTE)
+        return json_pack("{s:i, s:I, s:o}", "host", activity->host, "compute_ns",
+                         (json_int_t)activity->compute_ns, "after", after);
+    if (activity->kind == ACTIVITY_TRANSFER)
+        return json_pack("{s:i, s:i, s:o, s:s, s:o}", "from", activity->host, "to", activity->to,
+                         "bytes", whole(activity->bytes), "kind", kind, "after", after);
+    return json_pack("{s:i, s:o, s:s, s:o}", "allreduce",
+                     lists->items[activity->group][activity->cargo], "bytes",
+                     whole(activity->bytes), "kind", kind, "after", after);
+}
+
+static json_t *traffic_json(const struct traffic *traffic)
+{
+    struct traffic_lists lists = {traffic, json_array(), json_array(),
+                                  array_zeroed(traffic->group_count, sizeof(*lists.items))};
+    bool done = lists.items != NULL;
+
+    for (enum cargo cargo = 0; done && cargo < CARGO_COUNT; cargo++)
+        done = list_cargo(&lists, cargo);
+
+    json_t *iteration = done ? json_array() : NULL;
+
+    for (size_t i = 0; done && i < traffic->iteration.activity_count; i++)
+        json_array_append_new(iteration, activity_json(&lists, &traffic->iteration.activities[i]));
+    free(lists.items);
+    return json_pack("{s:o, s:o, s:o}", "allreduce", lists.allreduce, "pairs", lists.pairs,
+                     "iteration", iteration);
+}
+
+static json_t *stage_json(const struct plan *plan, uint32_t index,
+                          const struct memory_point *points)
+{
+    const struct stage *stage = &plan->stages[index];
+    json_t *lenders = json_array();
+    json_t *memory = json_array();
+
+    for (uint32_t i = 0; i < stage->loan_count; i++)
+        json_array_append_new(lenders, json_pack("{s:i, s:o}", "stage", stage->loans[i].lender,
+                                                 "bytes", whole(stage->loans[i].bytes)));
+    for (size_t i = 0; i < plan->change_count; i++)
+        if (points[i].stage == index)
+            json_array_append_new(memory,
+                                  json_pack("{s:f, s:o}", "time_us", points[i].time_ns / NS_PER_US,
+                                            "bytes", whole(points[i].bytes)));
+    return json_pack("{s:i, s:i, s:i, s:o, s:i, s:o, s:o, s:i, s:i, s:i, s:o, s:o, s:o, s:o}",
+                     "host", stage->host, "first_layer", stage->first_layer, "layers",
+                     stage->layers, "parameters", whole(stage->parameters), "in_flight",
+                     stage->in_flight, "peak_bytes_before", whole(stage->peak_bytes_before),
+                     "peak_bytes", whole(stage->peak_bytes), "recomputed_layers",
+                     stage->recomputed_layers, "host_swapped_layers", stage->host_swapped_layers,
+                     "d2d_swapped_layers", stage->d2d_swapped_layers, "offloaded_bytes",
+                     whole(stage->offloaded_bytes), "lent_bytes", whole(stage->lent_bytes),
+                     "lenders", lenders, "memory", memory);
+}
+
+static json_t *stages_json(const struct plan *plan)
+{
+    struct memory_point *points;
+    struct error ignored; /* it has been priced before, so only memory can lack */
+    json_t *stages =
+        plan_memory_over_time(plan, plan->fabric, &points, &ignored) == 0 ? json_array() : NULL;
+
+    for (uint32_t i = 0; stages && i < plan->stage_count; i++)
+        json_array_append_new(stages, stage_json(plan, i, points));
+    free(points);
+    return stages;
+}
+
+/* A task graph splits each operator in its own way. */
+static json_t *strategy_json(const struct plan *plan)
+{
+    const struct strategy *strategy = &plan->strategy;
+
+    if (!plan->stage_count)
+        return json_pack("{s:n, s:n, s:n, s:n}", "dp", "pp", "tp", "ep");
+    return json_pack("{s:i, s:i, s:i, s:i, s:i, s:i, s:b}", "dp", strategy->dp, "pp", strategy->pp,
+                     "tp", strategy->tp, "ep", strategy->ep, "micro_batch_size",
+                     strategy->micro_batch_size, "micro_batches", strategy->micro_batches,
+                     "stages_adjacent", strategy->stages_adjacent);
+}
+
+/* What the found fabric and each of its rivals have. */
+static json_t *outcome_json(const struct compared_fabric *compared)
+{
+    const struct plan *plan = &compared->plan;
+    char *file = fabric_file_text(plan->fabric);
+    json_t *outcome = json_pack(
+        "{s:b, s:o, s:s, s:b, s:f, s:f, s:o, s:{s:i, s:i, s:b}, s:{s:s, s:s}}", "measured", false,
+        "strategy", strategy_json(plan), "savings", savings_name(plan->savings), "fits", plan->fits,
+        "iteration_us", plan->iteration_ns / NS_PER_US, "compute_us", plan->compute_ns / NS_PER_US,
+        "cost_usd", isnan(compared->cost_usd) ? json_null() : json_real(compared->cost_usd),
+        "search", "strategies", plan->strategy_count, "priced", plan->priced_count, "exhaustive",
+        plan->is_exhaustive || !plan->stage_count, "fabric", "spec", compared->spec, "file", file);
+
+    free(file);
+    return outcome;
+}
+
+static json_t *comparison_json(const struct plan_result *result)
+{
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < result->fabric_count; i++) {
+        json_t *item = json_pack("{s:s}", "name", result->fabrics[i].name);
+
+        json_object_update_new(item, outcome_json(&result->fabrics[i]));
+        json_array_append_new(list, item);
+    }
+    return list;
+}
+
+static json_t *known(uint64_t number)
+{
+    return number ? whole(number) : json_null();
+}
+
+static json_t *job_json(const struct plan_result *result)
+{
+    static const char *const kinds[] = {"transformer", "profile", "stand-in", "task-graph"};
+    const struct plan_request *request = &result->request;
+    const struct plan *plan = &result->fabrics[0].plan;
+
+    return json_pack("{s:o, s:s, s:o, s:o, s:i, s:i, s:o, s:o, s:o, s:o, s:o, s:s, s:s, s:o}",
+                     "model", report_text(request->model->name), "model_kind",
+                     kinds[request->model->kind], "parameters", known(request->model->parameters),
+                     "active_parameters", known(request->model->active_parameters), "hosts",
+                     request->hosts, "gpus_per_host", request->gpus_per_host, "device",
+                     report_text(request->device->name), "device_bytes",
+                     whole(request->device->memory_bytes), "reserve_bytes",
+                     whole(request->device->reserve_bytes), "batch", known(plan->batch), "seq",
+                     known(plan->seq), "pipeline", pipeline_name(request->options.pipeline),
+                     "compute", "modelled", "prices", report_text(result->prices.name));
+}
+
+static json_t *details_json(const struct plan_result *result)
+{
+    const struct plan *plan = &result->fabrics[0].plan;
+    json_t *advice = json_array();
+    json_t *circuits = json_array();
+
+    for (size_t i = 0; i < result->advice.count; i++)
+        json_array_append_new(advice, json_string(result->advice.remedies[i]));
+    for (uint32_t i = 0; i < plan->fabric->circuit_count; i++)
+        json_array_append_new(circuits, report_circuit(plan->fabric, i));
+    return json_pack("{s:o, s:o, s:o*, s:o, s:o, s:i, s:o}", "shortfall_bytes",
+                     whole(plan->shortfall_bytes), "advice", advice, "fabrics",
+                     result->compares ? comparison_json(result) : NULL, "circuits", circuits,
+                     "stages", stages_json(plan), "folded_micro_batches",
+                     plan->folded_micro_batches, "traffic", traffic_json(plan->traffic));
+}
+
+int plan_print_json(const struct plan_result *result, struct error *err)
+{
+    json_t *report = report_start(result->request.fabric_options.seed);
+
+    if (json_object_update_new(report, job_json(result)) < 0 ||
+        json_object_update_new(report, outcome_json(&result->fabrics[0])) < 0 ||
+        json_object_update_new(report, details_json(result)) < 0) {
+        json_decref(report);
+        return error_no_memory(err);
+    }
+    return report_print(report, err);
+}

@@ -1,0 +1,33 @@
+/* All that `weft plan` finds, and its two forms of output. */
+#ifndef CONTROLLER_CLI_PLAN_RESULT_H
+#define CONTROLLER_CLI_PLAN_RESULT_H
+
+#include "controller/workload/advice.h"
+#include "topologies/cost.h"
+
+/* The found fabric, and then its rivals. */
+#define PLAN_FABRICS_MAX 5
+
+struct compared_fabric {
+    const char *name;
+    char spec[96];
+    struct plan plan; /* with the fabric */
+    double cost_usd;  /* NAN if a rate is unlimited */
+};
+
+struct plan_result {
+    struct plan_request request;
+    struct prices prices;
+    struct compared_fabric fabrics[PLAN_FABRICS_MAX];
+    size_t fabric_count;
+    bool compares;
+    struct advice advice;
+};
+
+void plan_print_text(const struct plan_result *result);
+int plan_print_json(const struct plan_result *result, struct error *err);
+
+/* In powers of 1024, to three digits or so. */
+struct quantity plan_format_bytes(double bytes);
+
+#endif
