@@ -5,9 +5,9 @@
  * Over TCP on loopback, where a large send needs its sender to make progress. Open MPI 5 refuses
  * the first setting as a flag, and on one machine has no other daemon to talk to.
  */
-#define MPIRUN \
+#define MPIRUN                                                                       \
     "env OMPI_MCA_oob_tcp_if_include=lo mpirun --allow-run-as-root --oversubscribe " \
-    "--bind-to none --mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo " \
+    "--bind-to none --mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo "   \
     "--mca mpi_yield_when_idle 1 "
 #define WITH_SHIM "-x WEFT_MPI_STATS=1 -x LD_PRELOAD='" WEFT_BUILD_DIR "/libweft-mpi.so' "
 
