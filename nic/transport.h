@@ -35,6 +35,9 @@ struct transport_ops {
 
     /* Every frame has been released. */
     void (*close)(struct transport *transport);
+
+    /* The frames that its NICs have dropped so far. NULL where no NIC can. */
+    uint64_t (*count_drops)(struct transport *transport);
 };
 
 struct transport {
@@ -45,6 +48,7 @@ struct transport {
     uint32_t unshaped_window;  /* in frames, where no rate says how much should be in flight */
     int64_t retry_ns;          /* how soon to try again after send() or allocate() had no room */
     int64_t response_slack_ns; /* how late a healthy peer may answer, beyond the fabric's delays */
+    const struct error *trouble; /* NULL, or why some neighbour cannot be reached just now */
 };
 
 #endif

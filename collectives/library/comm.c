@@ -43,7 +43,7 @@ static int start_runtime(struct weft_comm *comm, struct error *err)
 static void comm_free(struct weft_comm *comm)
 {
     if (comm)
-        fabric_free(comm->environment.fabric);
+        environment_free(&comm->environment);
     free(comm);
     atomic_flag_clear(&comm_exists);
 }

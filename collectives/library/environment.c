@@ -28,12 +28,9 @@ static int parse_timeout(const char *text, void *field, struct error *err)
     return rc;
 }
 
-static int check_transport(const char *text, void *unused, struct error *err)
+static int parse_testbed(const char *path, void *field, struct error *err)
 {
-    static const char *const names[] = {"dpdk"};
-
-    (void)unused;
-    return parse_choice(text, names, ARRAY_SIZE(names), err);
+    return testbed_read(path, field, err);
 }
 
 static int read_variable(const char *name, parse_fn *parse, void *field, struct error *err)
@@ -82,7 +79,8 @@ static int read_settings(struct environment *environment, struct error *err)
 {
     static const struct setting settings[] = {
         SETTING("WEFT_DILATION", parse_factor, struct environment, runtime.dilation),
-        {"WEFT_TRANSPORT", check_transport},
+        SETTING("WEFT_TRANSPORT", parse_transport, struct environment, runtime.transport),
+        SETTING("WEFT_TESTBED", parse_testbed, struct environment, testbed),
         SETTING("WEFT_TIMEOUT", parse_timeout, struct environment, runtime.timeout_ns),
         SETTING("WEFT_ALGO", parse_algo, struct environment, algo),
     };
@@ -91,6 +89,7 @@ static int read_settings(struct environment *environment, struct error *err)
     for (size_t i = 0; i < ARRAY_SIZE(settings) && rc == 0; i++)
         rc = read_variable(settings[i].name, settings[i].parse,
                            (char *)environment + settings[i].offset, err);
+    environment->runtime.testbed = environment->testbed;
     return rc;
 }
 
@@ -116,8 +115,12 @@ int environment_read(struct environment *environment, struct error *err)
         .dilation = MAX(environment->fabric->job.dilation, 1),
         .timeout_ns = ENDPOINT_DEFAULT_TIMEOUT_NS,
     };
-    if (!environment->runtime.dir)
-        return error_input(err, "WEFT_DIR is not set: " ADVICE);
     rc = read_rank(&environment->runtime, err);
     return rc < 0 ? rc : read_settings(environment, err);
+}
+
+void environment_free(struct environment *environment)
+{
+    fabric_free(environment->fabric);
+    testbed_free(environment->testbed);
 }

@@ -3,13 +3,17 @@
 #define COLLECTIVES_LIBRARY_ENVIRONMENT_H
 
 #include "collectives/runtime/runtime.h"
+#include "fabric/testbed.h"
 
 struct environment {
-    struct fabric *fabric; /* the caller frees it, even after a failure */
+    struct fabric *fabric;
+    struct testbed *testbed; /* NULL for none */
     struct runtime_config runtime;
     enum algo algo;
 };
 
+/* Call environment_free() after any result. */
 int environment_read(struct environment *environment, struct error *err);
+void environment_free(struct environment *environment);
 
 #endif

@@ -10,7 +10,7 @@
 
 #include "base/array.h"
 #include "collectives/executor.h"
-#include "nic/transports/dpdk.h"
+#include "nic/transports/open.h"
 
 /* A program often exits on an error, so the error waits until its notice has left this rank. */
 #define FAILURE_LINGER_NS (30 * NS_PER_MS)
@@ -44,6 +44,7 @@ struct runtime {
     /* The rest belongs to the rank's thread. */
     struct routes *routes;
     struct transport *transport;
+    struct meter *meter;
     struct executor *executor;
     struct call_list failed; /* calls whose failure lingers */
     int failure;
@@ -52,6 +53,7 @@ struct runtime {
     struct posted_call *leaving;
     bool must_end;
     struct thread_usage usage;
+    uint64_t nic_drops;
 };
 
 static void publish(struct posted_call *posted, int status)
@@ -118,6 +120,11 @@ static int64_t report_failure(struct runtime *runtime, int64_t now)
     if (!runtime->failure) {
         runtime->failure = endpoint_failure(executor_endpoint(runtime->executor), &runtime->error);
         runtime->failure_due_at = now + runtime->linger_ns;
+        if (runtime->failure == -ETIMEDOUT && runtime->transport->trouble) {
+            const struct error cause = runtime->error;
+
+            error_format(&runtime->error, "%s (%s)", cause.text, runtime->transport->trouble->text);
+        }
     }
     if (STAILQ_EMPTY(&runtime->failed))
         return TIME_NEVER;
@@ -162,11 +169,16 @@ static void serve(struct runtime *runtime)
 static int open_rank(struct runtime *runtime, struct error *err)
 {
     const struct runtime_config *config = &runtime->config;
-    int rc =
-        dpdk_transport_open(config->fabric, config->rank, config->dir, &runtime->transport, err);
+    const struct transport_config transport = {config->transport, config->fabric, config->rank,
+                                               config->dir, config->testbed};
+    int rc = transport_open(&transport, &runtime->transport, err);
 
     if (rc < 0)
         return rc;
+    runtime->meter = meter_install(runtime->transport, config->fabric, config->rank, false);
+    if (!runtime->meter)
+        return error_no_memory(err);
+    meter_set_pace(runtime->meter, pace_live(config->dilation));
 
     const struct endpoint_config endpoint = {
         .routes = runtime->routes,
@@ -383,6 +395,7 @@ int runtime_stop(struct runtime *runtime, struct error *err)
 static void dilation_errand(struct runtime *runtime, void *dilation)
 {
     endpoint_set_pace(executor_endpoint(runtime->executor), pace_live(*(double *)dilation));
+    meter_set_pace(runtime->meter, pace_live(*(double *)dilation));
 }
 
 void runtime_set_dilation(struct runtime *runtime, double dilation)
@@ -392,12 +405,18 @@ void runtime_set_dilation(struct runtime *runtime, double dilation)
 
 static void usage_errand(struct runtime *runtime, void *result)
 {
+    struct runtime_usage *usage = result;
+    struct transport *transport = runtime->transport;
     struct thread_usage before = runtime->usage;
+    uint64_t drops_before = runtime->nic_drops;
 
     runtime->usage = thread_usage_read();
-    *(struct runtime_usage *)result =
-        (struct runtime_usage){endpoint_take_counters(executor_endpoint(runtime->executor)),
-                               thread_usage_since(runtime->usage, before)};
+    if (transport->ops->count_drops)
+        runtime->nic_drops = transport->ops->count_drops(transport);
+    usage->counters = endpoint_take_counters(executor_endpoint(runtime->executor));
+    usage->thread = thread_usage_since(runtime->usage, before);
+    usage->nic_drops = runtime->nic_drops - drops_before;
+    meter_take_counts(runtime->meter, usage->sent);
 }
 
 struct runtime_usage runtime_take_usage(struct runtime *runtime)

@@ -5,13 +5,20 @@
 #include "base/thread_usage.h"
 #include "collectives/call.h"
 #include "nic/endpoint.h"
+#include "nic/transport_kind.h"
+#include "nic/transports/meter.h"
+
+struct testbed;
 
 struct runtime_config {
     const struct fabric *fabric; /* the job's, connected; borrowed until the runtime stops */
     uint32_t rank;
-    const char *dir; /* the daemon's */
+    const char
+        *dir; /* the daemon's; only the dpdk transport needs it, for ports that are not NICs */
     double dilation;
     int64_t timeout_ns;
+    enum transport_kind transport;
+    const struct testbed *testbed; /* NULL for none; borrowed too */
 };
 
 /* An operation in progress. Fill in the call, but not its `done` and `owner`. */
@@ -60,6 +67,8 @@ void runtime_set_dilation(struct runtime *runtime, double dilation);
 struct runtime_usage {
     struct endpoint_counters counters;
     struct thread_usage thread;
+    uint64_t nic_drops;
+    struct port_count sent[FABRIC_DEGREE_MAX]; /* by port */
 };
 
 /* What the rank's thread has counted since the last time. */

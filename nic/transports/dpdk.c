@@ -1,5 +1,4 @@
-#include "nic/transports/dpdk.h"
-
+/* Raw Ethernet: over virtio-user to the daemon's sockets, or over the NICs of a testbed. */
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
@@ -11,11 +10,13 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "nic/transports/eal.h"
+#include "nic/transports/nic_set.h"
+#include "nic/transports/open.h"
 #include "nic/transports/virtio_port.h"
 
 #define SEND_BUDGET 3072U
 #define POOL_CACHE 256U
-#define FRAME_ROOM (9216 + RTE_PKTMBUF_HEADROOM)
+#define NO_SOCKET UINT8_MAX
 #define LINK_CHECK_NS (200 * NS_PER_MS)
 /* The daemon may not yet have noticed that a port's last client left. */
 #define ATTACH_TRIES 10
@@ -26,7 +27,9 @@ struct dpdk {
     struct rte_mempool *pool;
     struct virtio_port ports[RTE_MAX_ETHPORTS];
     uint32_t port_count;
-    uint8_t port_index[FABRIC_DEGREE_MAX];
+    uint8_t port_index[FABRIC_DEGREE_MAX]; /* NO_SOCKET for a port on a NIC */
+    struct nic_set nics;
+    int64_t nap_ns; /* the longest sleep, when some NIC must be polled */
     uint32_t first_to_read;
 
     struct frame *unread[TRANSPORT_BURST]; /* found by the last look before sleeping */
@@ -85,13 +88,17 @@ static uint32_t dpdk_send(struct transport *transport, uint32_t port_number, str
                           uint32_t count)
 {
     struct dpdk *dpdk = dpdk_of(transport);
-    const struct virtio_port *port = &dpdk->ports[dpdk->port_index[port_number]];
     struct rte_mbuf *mbufs[TRANSPORT_BURST];
 
     for (uint32_t i = 0; i < count; i++) {
         mbufs[i] = mbuf_of(frames[i]);
         mbufs[i]->pkt_len = mbufs[i]->data_len = (uint16_t)frames[i]->length;
     }
+    if (dpdk->port_index[port_number] == NO_SOCKET)
+        return nic_set_send(&dpdk->nics, port_number, mbufs, count);
+
+    const struct virtio_port *port = &dpdk->ports[dpdk->port_index[port_number]];
+
     if (port->is_attached)
         return rte_eth_tx_burst(port->ethdev, 0, mbufs, (uint16_t)count);
     rte_pktmbuf_free_bulk(mbufs, count);
@@ -101,7 +108,7 @@ static uint32_t dpdk_send(struct transport *transport, uint32_t port_number, str
 static uint32_t read_ports(struct dpdk *dpdk, struct frame **frames)
 {
     struct rte_mbuf *mbufs[TRANSPORT_BURST];
-    uint32_t count = 0;
+    uint32_t count = dpdk->nics.count ? nic_set_receive(&dpdk->nics, mbufs, TRANSPORT_BURST) : 0;
 
     /* A different port goes first each time, so that a busy one cannot starve the rest. */
     dpdk->first_to_read++;
@@ -192,6 +199,7 @@ static void dpdk_wait(struct transport *transport, int64_t until, int wake_fd)
     if (wake_fd != dpdk->wake_fd && watch(dpdk, wake_fd) == 0)
         dpdk->wake_fd = wake_fd;
     until = MIN(until, dpdk->link_check_at);
+    until = MIN(until, now + dpdk->nap_ns);
     if (until <= now || dpdk->unread_count)
         return;
 
@@ -218,6 +226,7 @@ static void dpdk_close(struct transport *transport)
         dpdk_release(transport, dpdk->unread[--dpdk->unread_count]);
     for (uint32_t i = 0; i < dpdk->port_count; i++)
         detach(dpdk, &dpdk->ports[i]);
+    nic_set_close(&dpdk->nics);
     if (dpdk->epoll >= 0)
         close(dpdk->epoll);
     if (dpdk->timer >= 0)
@@ -226,22 +235,36 @@ static void dpdk_close(struct transport *transport)
     eal_leave();
 }
 
+static uint64_t dpdk_count_drops(struct transport *transport)
+{
+    return nic_set_drops(&dpdk_of(transport)->nics);
+}
+
 static const struct transport_ops dpdk_ops = {
-    dpdk_allocate, dpdk_release, dpdk_hold, dpdk_send, dpdk_receive, dpdk_wait, dpdk_close,
+    dpdk_allocate, dpdk_release, dpdk_hold,  dpdk_send,
+    dpdk_receive,  dpdk_wait,    dpdk_close, dpdk_count_drops,
 };
 
-static int list_ports(struct dpdk *dpdk, const struct fabric *fabric, uint32_t rank,
-                      const char *dir, struct error *err)
+static int list_ports(struct dpdk *dpdk, const struct transport_config *config, struct error *err)
 {
+    const struct fabric *fabric = config->fabric;
+    uint32_t rank = config->rank;
+
     for (struct port_ref port = {rank, 0}; port.port < fabric->settings.degree; port.port++) {
-        if (fabric_circuit_from(fabric, port) == NO_CIRCUIT &&
-            fabric_circuit_to(fabric, port) == NO_CIRCUIT)
+        const struct testbed_port *listed =
+            testbed_find(config->testbed, fabric_job_port(fabric, port));
+
+        if (!port_is_patched(fabric, port))
             continue;
-        if (dpdk->port_count == RTE_MAX_ETHPORTS)
+        if (dpdk->port_count + dpdk->nics.count == RTE_MAX_ETHPORTS)
             return error_input(err, "rank %u has more ports than DPDK's limit of %d a process",
                                rank, RTE_MAX_ETHPORTS);
-
-        int rc = virtio_port_init(&dpdk->ports[dpdk->port_count], dpdk->port_count, dir,
+        if (listed && listed->device.kind) {
+            dpdk->port_index[port.port] = NO_SOCKET;
+            nic_set_add(&dpdk->nics, port.port, &listed->device);
+            continue;
+        }
+        int rc = virtio_port_init(&dpdk->ports[dpdk->port_count], dpdk->port_count, config->dir,
                                   fabric_job_port(fabric, port), err);
 
         if (rc < 0)
@@ -254,21 +277,25 @@ static int list_ports(struct dpdk *dpdk, const struct fabric *fabric, uint32_t r
 static int make_pool(struct dpdk *dpdk, struct error *err)
 {
     uint32_t size = SEND_BUDGET + TRANSPORT_KEPT_MAX + 2 * POOL_CACHE +
-                    dpdk->port_count * 2 * (VIRTIO_RING_FRAMES + TRANSPORT_BURST);
+                    dpdk->port_count * 2 * (VIRTIO_RING_FRAMES + TRANSPORT_BURST) +
+                    dpdk->nics.count * 2 * NIC_RING_FRAMES;
+    uint16_t room = nic_set_frame_room(&dpdk->nics);
 
-    if (!process_pool || process_pool->size < size) {
+    if (!process_pool || process_pool->size < size ||
+        rte_pktmbuf_data_room_size(process_pool) != room) {
         rte_mempool_free(process_pool);
         /* A stack hands out the buffers that are still in cache. */
         process_pool = rte_pktmbuf_pool_create_by_ops(
             "weft_frames", size, POOL_CACHE,
-            RTE_ALIGN_CEIL(sizeof(struct frame), RTE_CACHE_LINE_SIZE), FRAME_ROOM, SOCKET_ID_ANY,
+            RTE_ALIGN_CEIL(sizeof(struct frame), RTE_CACHE_LINE_SIZE), room, SOCKET_ID_ANY,
             "stack");
     }
     dpdk->pool = process_pool;
     if (!dpdk->pool)
-        return error_set(
-            err, EIO, "cannot make frame buffers: %s (is DPDK's mempool-stack driver installed?)",
-            rte_strerror(rte_errno));
+        return error_set(err, EIO, "cannot make %u MiB of frame buffers: %s (%s)",
+                         size * room >> 20, rte_strerror(rte_errno),
+                         rte_errno == ENOMEM ? "are there enough hugepages?"
+                                             : "is DPDK's mempool-stack driver installed?");
     return 0;
 }
 
@@ -291,8 +318,34 @@ static int attach_all(struct dpdk *dpdk, struct error *err)
     return 0;
 }
 
-int dpdk_transport_open(const struct fabric *fabric, uint32_t rank, const char *dir,
-                        struct transport **transport, struct error *err)
+static int open_nics(struct dpdk *dpdk, const struct transport_config *config, struct error *err)
+{
+    int rc = nic_set_open(&dpdk->nics, config->fabric->settings.mtu, dpdk->pool, err);
+
+    dpdk->nap_ns = LINK_CHECK_NS;
+    for (uint32_t i = 0; i < dpdk->nics.count && rc == 0; i++) {
+        int fd = dpdk->nics.ports[i].wake_fd;
+
+        /* A rank that was given cores of its own spins on them. */
+        if (fd < 0 || watch(dpdk, fd) != 0)
+            dpdk->nap_ns = transport_resources(config).cores ? 0 : dpdk->transport.retry_ns;
+    }
+    return rc;
+}
+
+static int enter_eal(const struct dpdk *dpdk, const struct transport_config *config,
+                     struct error *err)
+{
+    struct eal_needs needs = {transport_resources(config).hugepage_bytes};
+
+    for (uint32_t i = 0; i < dpdk->nics.count && needs.pci_count < EAL_PCI_DEVICES_MAX; i++)
+        if (dpdk->nics.devices[i]->kind == DEVICE_PCI)
+            needs.pci_addresses[needs.pci_count++] = dpdk->nics.devices[i]->name;
+    return eal_enter(&needs, err);
+}
+
+int dpdk_transport_open(const struct transport_config *config, struct transport **transport,
+                        struct error *err)
 {
     struct dpdk *dpdk = ARRAY_NEW(struct dpdk, 1);
 
@@ -308,14 +361,16 @@ int dpdk_transport_open(const struct fabric *fabric, uint32_t rank, const char *
     };
     dpdk->epoll = dpdk->timer = dpdk->wake_fd = -1;
 
-    int rc = list_ports(dpdk, fabric, rank, dir, err);
+    int rc = list_ports(dpdk, config, err);
 
     if (rc == 0)
-        rc = eal_enter(err);
+        rc = enter_eal(dpdk, config, err);
     if (rc == 0)
         rc = make_pool(dpdk, err);
     if (rc == 0)
         rc = attach_all(dpdk, err);
+    if (rc == 0)
+        rc = open_nics(dpdk, config, err);
     if (rc < 0)
         dpdk_close(&dpdk->transport);
     else

@@ -2,13 +2,24 @@
 #ifndef NIC_TRANSPORTS_EAL_H
 #define NIC_TRANSPORTS_EAL_H
 
+#include <stdint.h>
+
 #include "base/error.h"
 
+#define EAL_PCI_DEVICES_MAX 32
+
+/* Zeroed, they take no root. Only those of a process's first call count. */
+struct eal_needs {
+    uint64_t hugepage_bytes;
+    const char *pci_addresses[EAL_PCI_DEVICES_MAX]; /* it touches no other device */
+    uint32_t pci_count;
+};
+
 /*
- * Makes the calling thread a DPDK thread, with no root, hugepages or pinning. One thread at a time
- * may be between these two calls.
+ * Makes the calling thread a DPDK thread, with no pinning. One thread at a time may be between
+ * these two calls.
  */
-int eal_enter(struct error *err);
+int eal_enter(const struct eal_needs *needs, struct error *err);
 void eal_leave(void);
 
 #endif

@@ -20,6 +20,12 @@ int virtio_port_init(struct virtio_port *port, uint32_t number, const char *dir,
 {
     *port = (struct virtio_port){.number = number};
 
+    if (!dir)
+        return error_input(err,
+                           "WEFT_DIR is not set, and no testbed file gives h%u.%u a device: start "
+                           "the program with 'weft exec'",
+                           panel_port.node, panel_port.port);
+
     int length = snprintf(port->socket_path, sizeof(port->socket_path), "%s/h%u.%u.sock", dir,
                           panel_port.node, panel_port.port);
 
@@ -34,15 +40,18 @@ int virtio_port_init(struct virtio_port *port, uint32_t number, const char *dir,
 static int start(struct virtio_port *port, struct rte_mempool *pool)
 {
     const struct rte_eth_conf config = {.rxmode.mtu = FABRIC_MTU_MAX, .intr_conf.rxq = 1};
+    /* Short rings that are refilled early keep the buffers in cache. */
+    const struct rte_eth_rxconf rx = {.rx_free_thresh = 4};
+    const struct rte_eth_txconf tx = {.tx_free_thresh = 4};
     const unsigned any_socket = (unsigned)SOCKET_ID_ANY;
     int rc = rte_eth_dev_get_port_by_name(device_name(port).text, &port->ethdev);
 
     if (rc == 0)
         rc = rte_eth_dev_configure(port->ethdev, 1, 1, &config);
     if (rc == 0)
-        rc = rte_eth_rx_queue_setup(port->ethdev, 0, VIRTIO_RING_FRAMES, any_socket, NULL, pool);
+        rc = rte_eth_rx_queue_setup(port->ethdev, 0, VIRTIO_RING_FRAMES, any_socket, &rx, pool);
     if (rc == 0)
-        rc = rte_eth_tx_queue_setup(port->ethdev, 0, VIRTIO_RING_FRAMES, any_socket, NULL);
+        rc = rte_eth_tx_queue_setup(port->ethdev, 0, VIRTIO_RING_FRAMES, any_socket, &tx);
     if (rc == 0)
         rc = rte_eth_dev_start(port->ethdev);
     if (rc < 0)

@@ -6,7 +6,7 @@
 
 #include "fabric/fabric.h"
 
-#define VIRTIO_RING_FRAMES 128U
+#define VIRTIO_RING_FRAMES 64U
 
 struct rte_mempool;
 

@@ -1,0 +1,24 @@
+/* What the kernel says of this host's network interfaces. Nothing here changes one. */
+#ifndef NIC_TRANSPORTS_INTERFACE_H
+#define NIC_TRANSPORTS_INTERFACE_H
+
+#include <net/if.h>
+#include <netinet/in.h>
+
+#include "base/units.h"
+
+/* Use as address_text(...).text. */
+struct quantity address_text(struct in_addr address);
+
+/* False if no interface has the address. */
+bool interface_with_address(struct in_addr address, char name[IF_NAMESIZE]);
+
+enum mtu_match {
+    MTU_AT_LEAST, /* for whole frames from Weft */
+    MTU_EXACT,    /* where the kernel or the NIC cuts the frames, by the interface's MTU */
+};
+
+/* Fails, with the remedy, unless the interface is up and its MTU suits the fabric's. */
+int interface_require_mtu(const char *name, uint32_t mtu, enum mtu_match match, struct error *err);
+
+#endif

@@ -1,0 +1,254 @@
+#include "nic/transports/mesh.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+/* A neighbour that refuses has usually just not started yet. */
+#define RETRY_NS (50 * NS_PER_MS)
+/* For acknowledgements and notices, which no budget counts. */
+#define CONTROL_FRAMES 256U
+
+static struct in_addr address_of(const struct mesh *mesh, struct port_ref panel_port)
+{
+    const struct testbed_port *listed = testbed_find(mesh->config.testbed, panel_port);
+
+    return listed ? listed->address : port_address(panel_port);
+}
+
+static struct outlet *add_outlet(struct mesh *mesh, uint32_t port, struct port_ref panel_port)
+{
+    struct outlet *outlet = calloc(1, mesh->ops->outlet_bytes);
+
+    if (!outlet)
+        return NULL;
+    outlet->port = port;
+    outlet->to =
+        (struct sockaddr_in){AF_INET, htons(MESH_SERVICE_PORT), address_of(mesh, panel_port)};
+    SLIST_INSERT_HEAD(&mesh->outlets, outlet, next);
+    mesh->retry_at = 0;
+    return outlet;
+}
+
+static int init_port(struct mesh *mesh, struct port_ref own, struct error *err)
+{
+    const struct fabric *fabric = mesh->config.fabric;
+    struct mesh_port *port = &mesh->ports[own.port];
+    struct port_ref panel_port = fabric_job_port(fabric, own);
+    uint32_t circuit = fabric_circuit_from(fabric, own);
+
+    port->is_patched = true;
+    port->address = (struct sockaddr_in){AF_INET, 0, address_of(mesh, panel_port)};
+    if (!interface_with_address(port->address.sin_addr, port->interface))
+        return error_input(
+            err,
+            "no interface here has %s, the address of %s: use hosts from 'weft up "
+            "--as netns' or '--as vm', or set the address that the testbed file gives",
+            address_text(port->address.sin_addr).text,
+            port_name(FABRIC_HOSTS_MAX, panel_port).text);
+    if (circuit != NO_CIRCUIT && fabric_is_switch(fabric, fabric->circuits[circuit].to.node)) {
+        mesh->peer_ports += fabric->hosts - 1;
+    } else if (circuit != NO_CIRCUIT) {
+        mesh->peer_ports++;
+        port->direct =
+            add_outlet(mesh, own.port, fabric_job_port(fabric, fabric->circuits[circuit].to));
+        if (!port->direct)
+            return error_no_memory(err);
+    }
+    return interface_require_mtu(port->interface, fabric->settings.mtu, MTU_EXACT, err);
+}
+
+int mesh_init(struct mesh *mesh, const struct transport_ops *transport_ops,
+              const struct mesh_ops *ops, const struct transport_config *config, struct error *err)
+{
+    const struct fabric *fabric = config->fabric;
+
+    mesh->transport = (struct transport){
+        .ops = transport_ops,
+        .carries_payload = true,
+        .unshaped_window = 256,
+        /* Room in an outlet ends a wait by itself. */
+        .retry_ns = NS_PER_MS,
+        /* Only a broken connection loses frames, so probes need not hurry. */
+        .response_slack_ns = 200 * NS_PER_MS,
+    };
+    mesh->ops = ops;
+    mesh->config = *config;
+    mesh->retry_at = TIME_NEVER;
+    mesh->epoll = epoll_create1(EPOLL_CLOEXEC);
+
+    int rc = mesh->epoll < 0 ? error_system(err, "cannot set up waiting") : 0;
+
+    for (struct port_ref own = {config->rank, 0}; own.port < fabric->settings.degree && rc == 0;
+         own.port++)
+        if (port_is_patched(fabric, own))
+            rc = init_port(mesh, own, err);
+    return rc;
+}
+
+int mesh_make_pool(struct mesh *mesh, uint32_t send_budget, uint32_t extra_frames,
+                   struct error *err)
+{
+    const struct fabric_settings *settings = &mesh->config.fabric->settings;
+    /* Frames of this rank's own are within the budget; relayed ones also fill ports' queues. */
+    uint32_t queued = settings->degree * (OUTLET_QUEUE_MAX + TRANSPORT_BURST);
+
+    mesh->transport.send_budget = send_budget;
+    return frame_pool_init(
+        &mesh->pool, send_budget + TRANSPORT_KEPT_MAX + CONTROL_FRAMES + queued + extra_frames,
+        settings->mtu, err);
+}
+
+void mesh_disconnect(struct mesh *mesh)
+{
+    struct outlet *outlet;
+
+    while ((outlet = SLIST_FIRST(&mesh->outlets))) {
+        SLIST_REMOVE_HEAD(&mesh->outlets, next);
+        if (outlet->state != OUTLET_CLOSED)
+            mesh->ops->disconnect(mesh, outlet);
+        free(outlet);
+    }
+    map_clear(&mesh->switched, NULL);
+}
+
+void mesh_free(struct mesh *mesh)
+{
+    mesh_disconnect(mesh);
+    frame_pool_free(&mesh->pool);
+    if (mesh->epoll >= 0)
+        close(mesh->epoll);
+}
+
+int mesh_cannot_listen(const struct mesh_port *port, struct error *err)
+{
+    if (errno == EADDRINUSE)
+        return error_set(err, EIO, "another rank has %s", port->interface);
+    return error_system(err, "cannot listen on %s", port->interface);
+}
+
+bool mesh_watch(const struct mesh *mesh, int fd, uint32_t events, void *owner)
+{
+    struct epoll_event event = {events, {.ptr = owner}};
+
+    return epoll_ctl(mesh->epoll, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+void mesh_tend(struct mesh *mesh, int64_t now)
+{
+    struct outlet *outlet;
+
+    if (now < mesh->retry_at)
+        return;
+    mesh->retry_at = TIME_NEVER;
+    SLIST_FOREACH(outlet, &mesh->outlets, next)
+    {
+        if (outlet->state != OUTLET_CLOSED)
+            continue;
+        outlet->state = OUTLET_OPENING;
+        mesh->ops->connect(mesh, outlet);
+    }
+}
+
+void outlet_opened(struct mesh *mesh, struct outlet *outlet)
+{
+    outlet->state = OUTLET_OPEN;
+    if (outlet->has_failed)
+        mesh->transport.trouble = NULL;
+    outlet->has_failed = false;
+    mesh->ops->flush(mesh, outlet);
+}
+
+void outlet_failed(struct mesh *mesh, struct outlet *outlet, const char *cause)
+{
+    mesh->transport.trouble = &mesh->trouble;
+    error_format(&mesh->trouble, "rank %u has no connection from %s to %s: %s", mesh->config.rank,
+                 mesh->ports[outlet->port].interface, address_text(outlet->to.sin_addr).text,
+                 cause);
+    mesh->ops->disconnect(mesh, outlet);
+    outlet->state = OUTLET_CLOSED;
+    outlet->has_failed = true;
+    if (mesh->retry_at == TIME_NEVER)
+        mesh->retry_at = clock_now() + RETRY_NS;
+}
+
+struct frame *outlet_pop(struct outlet *outlet)
+{
+    outlet->waiting_count--;
+    return frame_queue_pop(&outlet->waiting);
+}
+
+struct frame *mesh_allocate(struct transport *transport, uint32_t payload_room)
+{
+    (void)payload_room;
+    return frame_pool_take(&mesh_of(transport)->pool);
+}
+
+void mesh_release(struct transport *transport, struct frame *frame)
+{
+    frame_pool_release(&mesh_of(transport)->pool, frame);
+}
+
+/* Behind a packet switch, a connection is made when the first frame needs it. */
+static struct outlet *outlet_for(struct mesh *mesh, uint32_t port, const struct frame *frame)
+{
+    struct port_ref to;
+
+    if (mesh->ports[port].direct || !wire_address_port(frame->header->to_address, &to))
+        return mesh->ports[port].direct;
+
+    uint64_t key = (uint64_t)to.node << 32 | to.port << 16 | port;
+    struct outlet *outlet = map_get(&mesh->switched, key);
+
+    if (outlet)
+        return outlet;
+    outlet = add_outlet(mesh, port, to);
+    return outlet && map_put(&mesh->switched, key, outlet) ? outlet : NULL;
+}
+
+static void flush(struct mesh *mesh, struct outlet *outlet)
+{
+    if (outlet && outlet->state == OUTLET_OPEN)
+        mesh->ops->flush(mesh, outlet);
+}
+
+uint32_t mesh_send(struct transport *transport, uint32_t port, struct frame **frames,
+                   uint32_t count)
+{
+    struct mesh *mesh = mesh_of(transport);
+    struct outlet *last = NULL;
+    uint32_t taken = 0;
+
+    for (; taken < count; taken++) {
+        struct outlet *outlet = outlet_for(mesh, port, frames[taken]);
+
+        if (outlet != last)
+            flush(mesh, last);
+        last = outlet;
+        if (outlet && outlet->waiting_count < OUTLET_QUEUE_MAX) {
+            frame_queue_push(&outlet->waiting, frames[taken]);
+            outlet->waiting_count++;
+        } else if (outlet && !outlet->has_failed) {
+            break;
+        } else {
+            /* A neighbour that has gone must not hold up what the port has for others. */
+            frame_pool_release(&mesh->pool, frames[taken]);
+        }
+    }
+    flush(mesh, last);
+    return taken;
+}
+
+void mesh_wait(struct transport *transport, int64_t until, int wake_fd)
+{
+    struct mesh *mesh = mesh_of(transport);
+    struct pollfd watched[] = {{mesh->epoll, POLLIN}, {wake_fd, POLLIN}};
+    int64_t left_ns = MIN(until, mesh->retry_at) - clock_now();
+    const struct timespec timeout = clock_timespec(MAX(left_ns, 0));
+
+    if (ppoll(watched, ARRAY_SIZE(watched), &timeout, NULL) > 0 && watched[1].revents)
+        eventfd_read(wake_fd, &(eventfd_t){0});
+}

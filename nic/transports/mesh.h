@@ -1,0 +1,108 @@
+/*
+ * What the tcp and verbs transports share: a rank's connections to its neighbours. Each carries
+ * frames one way, from an outlet to an inlet, as a circuit does. The sender makes it, so nobody has
+ * to agree on who calls whom, and makes it again if it breaks.
+ */
+#ifndef NIC_TRANSPORTS_MESH_H
+#define NIC_TRANSPORTS_MESH_H
+
+#include <sys/epoll.h>
+#include <sys/queue.h>
+
+#include "base/map.h"
+#include "nic/transports/frame_pool.h"
+#include "nic/transports/interface.h"
+#include "nic/transports/open.h"
+
+/* Where ranks listen on each port's address, for TCP and for rdma_cm. */
+#define MESH_SERVICE_PORT 22342
+/* Few, so that frames wait in the endpoint, where acknowledgements can pass them. */
+#define OUTLET_QUEUE_MAX 64U
+#define MESH_EVENTS_MAX 64
+
+enum outlet_state {
+    OUTLET_CLOSED,
+    OUTLET_OPENING,
+    OUTLET_OPEN,
+};
+
+/* The first member of a transport's own struct. */
+struct outlet {
+    SLIST_ENTRY(outlet) next;
+    uint32_t port;
+    struct sockaddr_in to;
+    enum outlet_state state;
+    bool has_failed; /* and has not been open since */
+    struct frame_queue waiting;
+    uint32_t waiting_count;
+};
+
+struct mesh_port {
+    bool is_patched;
+    struct sockaddr_in address; /* with no port number */
+    char interface[IF_NAMESIZE];
+    struct outlet *direct; /* NULL unless its circuit ends at a host */
+};
+
+struct mesh;
+
+struct mesh_ops {
+    size_t outlet_bytes;
+    /* Starts to connect. It ends, at once or later, in outlet_opened() or outlet_failed(). */
+    void (*connect)(struct mesh *mesh, struct outlet *outlet);
+    /* Sends what it can of an open outlet's waiting frames. */
+    void (*flush)(struct mesh *mesh, struct outlet *outlet);
+    /* Frees what connect() made, however far it got. */
+    void (*disconnect)(struct mesh *mesh, struct outlet *outlet);
+};
+
+struct mesh {
+    struct transport transport;
+    const struct mesh_ops *ops;
+    struct transport_config config;
+    struct mesh_port ports[FABRIC_DEGREE_MAX];
+    uint32_t peer_ports; /* how many inlets to expect, and as many outlets */
+    struct frame_pool pool;
+    int epoll;
+    SLIST_HEAD(, outlet) outlets;
+    struct map switched; /* outlets by port and by the address behind the packet switch */
+    int64_t retry_at;
+    struct error trouble;
+};
+
+static inline struct mesh *mesh_of(struct transport *transport)
+{
+    return CONTAINER_OF(transport, struct mesh, transport);
+}
+
+/* Finds the ports' interfaces. mesh_free() is safe after any result. */
+int mesh_init(struct mesh *mesh, const struct transport_ops *transport_ops,
+              const struct mesh_ops *ops, const struct transport_config *config, struct error *err);
+
+/* Makes buffers for the endpoint and the outlets, and @p extra_frames more. */
+int mesh_make_pool(struct mesh *mesh, uint32_t send_budget, uint32_t extra_frames,
+                   struct error *err);
+void mesh_disconnect(struct mesh *mesh);
+void mesh_free(struct mesh *mesh);
+
+/* Explains errno after a port's listener failed. */
+int mesh_cannot_listen(const struct mesh_port *port, struct error *err);
+
+/* Returns whether the descriptor is now watched. */
+bool mesh_watch(const struct mesh *mesh, int fd, uint32_t events, void *owner);
+
+/* Connects the outlets that are due. Call it whenever receiving. */
+void mesh_tend(struct mesh *mesh, int64_t now);
+
+void outlet_opened(struct mesh *mesh, struct outlet *outlet);
+void outlet_failed(struct mesh *mesh, struct outlet *outlet, const char *cause);
+struct frame *outlet_pop(struct outlet *outlet);
+
+/* For a table of transport_ops. The wait also ends when a watched descriptor is ready. */
+struct frame *mesh_allocate(struct transport *transport, uint32_t payload_room);
+void mesh_release(struct transport *transport, struct frame *frame);
+uint32_t mesh_send(struct transport *transport, uint32_t port, struct frame **frames,
+                   uint32_t count);
+void mesh_wait(struct transport *transport, int64_t until, int wake_fd);
+
+#endif

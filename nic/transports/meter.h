@@ -1,0 +1,29 @@
+/*
+ * Stands between an endpoint and any live transport, and counts what each port sends. With no
+ * daemon it also holds each frame until it is due: an endpoint sends ahead of its link's clock,
+ * which on a cable faster than the fabric would beat the fabric's bound.
+ */
+#ifndef NIC_TRANSPORTS_METER_H
+#define NIC_TRANSPORTS_METER_H
+
+#include "fabric/link.h"
+#include "nic/transport.h"
+
+struct port_count {
+    uint64_t frames;
+    uint64_t bytes;
+    uint64_t wire_bytes;
+};
+
+struct meter;
+
+/* Puts the meter into the transport's ops, until it closes. NULL when there is no memory. */
+struct meter *meter_install(struct transport *transport, const struct fabric *fabric, uint32_t rank,
+                            bool holds_frames);
+
+void meter_set_pace(struct meter *meter, struct pace pace);
+
+/* Stores a count for each port of the rank, and starts them again. */
+void meter_take_counts(struct meter *meter, struct port_count *counts);
+
+#endif

@@ -1,0 +1,48 @@
+/* A NIC that DPDK drives: by its PCI address, or through the kernel by af_packet or af_xdp. */
+#ifndef NIC_TRANSPORTS_NIC_PORT_H
+#define NIC_TRANSPORTS_NIC_PORT_H
+
+#include "fabric/testbed.h"
+
+/* The most that one ring of a NIC holds. */
+#define NIC_RING_FRAMES 2048U
+#define NIC_BURST_MAX 64U
+
+struct rte_mbuf;
+struct rte_mempool;
+
+struct nic_port {
+    struct testbed_device device; /* its VLAN is unused */
+    struct rte_mempool *pool;
+    bool is_open;
+    uint16_t ethdev;
+    int wake_fd;     /* readable when frames arrive; -1 for a device that must be polled */
+    int listener_fd; /* keeps a kernel interface promiscuous for as long as it is open */
+    uint64_t socket_drops;
+};
+
+/* The data room, with headroom, that the buffers of this kind of device must have. */
+uint16_t nic_port_frame_room(enum device_kind kind);
+
+/*
+ * Starts the device, taking frames for any address. EAL must be running. A kernel interface is
+ * left as it is, and refused if it is down or its MTU is below @p mtu.
+ */
+int nic_port_open(struct nic_port *port, const struct testbed_device *device, uint32_t mtu,
+                  struct rte_mempool *pool, struct error *err);
+void nic_port_close(struct nic_port *port);
+
+/*
+ * As rte_eth_tx_burst(), for up to NIC_BURST_MAX frames. With a @p vlan other than 0 it sends
+ * tagged copies, since others may hold the frames too.
+ */
+uint32_t nic_port_send(const struct nic_port *port, uint32_t vlan, struct rte_mbuf **mbufs,
+                       uint32_t count);
+
+/* Removes a received frame's tag and returns its VLAN; 0 if it has none. */
+uint32_t nic_port_untag(struct rte_mbuf *mbuf);
+
+/* The frames that the device has dropped, either way, since it was opened. */
+uint64_t nic_port_drops(struct nic_port *port);
+
+#endif

@@ -1,0 +1,292 @@
+/* Frames over kernel sockets. A frame's header gives its length, so the stream needs no more. */
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "nic/transports/mesh.h"
+
+#define SEND_BUDGET 3072U
+#define INLET_BUFFER_BYTES (128U << 10)
+
+struct tcp;
+
+/* Anything that epoll watches. */
+struct socket {
+    int fd;
+    void (*on_ready)(struct tcp *tcp, struct socket *socket, uint32_t events);
+};
+
+struct tcp_outlet {
+    struct outlet outlet;
+    struct socket socket;
+    size_t sent_of_first; /* bytes */
+};
+
+struct inlet {
+    struct socket socket;
+    LIST_ENTRY(inlet) next;
+    size_t filled;
+    char buffer[INLET_BUFFER_BYTES];
+};
+
+struct tcp {
+    struct mesh mesh;
+    struct socket listeners[FABRIC_DEGREE_MAX];
+    uint32_t listener_count;
+    LIST_HEAD(, inlet) inlets;
+    struct frame_queue arrived;
+};
+
+static struct tcp *tcp_of(struct transport *transport)
+{
+    return CONTAINER_OF(transport, struct tcp, mesh.transport);
+}
+
+static struct tcp_outlet *tcp_outlet_of(struct outlet *outlet)
+{
+    return CONTAINER_OF(outlet, struct tcp_outlet, outlet);
+}
+
+static int new_socket(void)
+{
+    return socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+static bool turn_on(int fd, int level, int option)
+{
+    return setsockopt(fd, level, option, &(int){1}, sizeof(int)) == 0;
+}
+
+/* A child that the program forked may share the descriptor, so closing would not end the watch. */
+static void close_socket(const struct mesh *mesh, const struct socket *socket)
+{
+    if (socket->fd < 0)
+        return;
+    epoll_ctl(mesh->epoll, EPOLL_CTL_DEL, socket->fd, NULL);
+    close(socket->fd);
+}
+
+static void tcp_flush(struct mesh *mesh, struct outlet *outlet)
+{
+    struct tcp_outlet *own = tcp_outlet_of(outlet);
+    struct iovec parts[OUTLET_QUEUE_MAX];
+    struct msghdr message = {.msg_iov = parts};
+    size_t skipped = own->sent_of_first;
+
+    for (const struct frame *frame = outlet->waiting.first; frame; frame = frame->next) {
+        parts[message.msg_iovlen++] =
+            (struct iovec){(char *)frame->header + skipped, frame->length - skipped};
+        skipped = 0;
+    }
+    ssize_t sent = message.msg_iovlen ? sendmsg(own->socket.fd, &message, MSG_NOSIGNAL) : 0;
+
+    if (sent < 0) {
+        if (errno != EAGAIN)
+            outlet_failed(mesh, outlet, strerror(errno));
+        return;
+    }
+    own->sent_of_first += (size_t)sent;
+    while (outlet->waiting.first && own->sent_of_first >= outlet->waiting.first->length) {
+        own->sent_of_first -= outlet->waiting.first->length;
+        frame_pool_release(&mesh->pool, outlet_pop(outlet));
+    }
+}
+
+static void on_outlet_ready(struct tcp *tcp, struct socket *socket, uint32_t events)
+{
+    struct outlet *outlet = &CONTAINER_OF(socket, struct tcp_outlet, socket)->outlet;
+    int code = 0;
+
+    if (!(events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP))) {
+        outlet_opened(&tcp->mesh, outlet);
+        return;
+    }
+    getsockopt(socket->fd, SOL_SOCKET, SO_ERROR, &code, &(socklen_t){sizeof(code)});
+    outlet_failed(&tcp->mesh, outlet, code ? strerror(code) : "the far end closed it");
+}
+
+/* On a one-way port the kernel's acknowledgements come by another, which a tied socket refuses. */
+static bool tie_to_port(const struct mesh *mesh, uint32_t number, int fd)
+{
+    return !port_is_duplex(mesh->config.fabric, (struct port_ref){mesh->config.rank, number}) ||
+           setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, mesh->ports[number].interface,
+                      IF_NAMESIZE) == 0;
+}
+
+static void tcp_connect(struct mesh *mesh, struct outlet *outlet)
+{
+    struct tcp_outlet *own = tcp_outlet_of(outlet);
+    const struct sockaddr_in *from = &mesh->ports[outlet->port].address;
+    int fd = new_socket();
+
+    own->socket = (struct socket){fd, on_outlet_ready};
+    own->sent_of_first = 0;
+    if (fd < 0 || !turn_on(fd, IPPROTO_TCP, TCP_NODELAY) || !tie_to_port(mesh, outlet->port, fd) ||
+        bind(fd, from, sizeof(*from)) != 0 ||
+        (connect(fd, &outlet->to, sizeof(outlet->to)) != 0 && errno != EINPROGRESS) ||
+        !mesh_watch(mesh, fd, EPOLLOUT | EPOLLRDHUP | EPOLLET, &own->socket))
+        outlet_failed(mesh, outlet, strerror(errno));
+}
+
+static void tcp_disconnect(struct mesh *mesh, struct outlet *outlet)
+{
+    close_socket(mesh, &tcp_outlet_of(outlet)->socket);
+}
+
+static void close_inlet(struct tcp *tcp, struct inlet *inlet)
+{
+    close_socket(&tcp->mesh, &inlet->socket);
+    LIST_REMOVE(inlet, next);
+    free(inlet);
+}
+
+/* Takes the whole frames out of an inlet's buffer. False if the stream is not Weft's. */
+static bool unpack(struct tcp *tcp, struct inlet *inlet)
+{
+    struct frame_header header;
+    size_t at = 0;
+
+    while (inlet->filled - at >= sizeof(header)) {
+        memcpy(&header, inlet->buffer + at, sizeof(header));
+
+        uint32_t length = WIRE_HEADER_BYTES + header.payload_bytes;
+
+        if (length > tcp->mesh.pool.room)
+            return false;
+        if (length > inlet->filled - at)
+            break;
+
+        /* With no buffer the frame is lost, as at a NIC, and the endpoint sends it again. */
+        struct frame *frame = frame_pool_take(&tcp->mesh.pool);
+
+        if (frame) {
+            memcpy(frame->header, inlet->buffer + at, length);
+            frame->length = length;
+            frame_queue_push(&tcp->arrived, frame);
+        }
+        at += length;
+    }
+    inlet->filled -= at;
+    memmove(inlet->buffer, inlet->buffer + at, inlet->filled);
+    return true;
+}
+
+static void on_inlet_ready(struct tcp *tcp, struct socket *socket, uint32_t events)
+{
+    struct inlet *inlet = CONTAINER_OF(socket, struct inlet, socket);
+    /* No more than there are buffers for, were it all the smallest frames. */
+    size_t room = MIN(sizeof(inlet->buffer) - inlet->filled,
+                      (size_t)MAX(tcp->mesh.pool.free_count, 1) * WIRE_HEADER_BYTES);
+    ssize_t got = recv(socket->fd, inlet->buffer + inlet->filled, room, 0);
+
+    (void)events;
+    if (got < 0 && errno == EAGAIN)
+        return;
+    inlet->filled += (size_t)MAX(got, 0);
+    if (got <= 0 || !unpack(tcp, inlet))
+        close_inlet(tcp, inlet);
+}
+
+static void on_listener_ready(struct tcp *tcp, struct socket *listener, uint32_t events)
+{
+    int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct inlet *inlet = fd < 0 ? NULL : ARRAY_NEW(struct inlet, 1);
+
+    (void)events;
+    if (inlet && mesh_watch(&tcp->mesh, fd, EPOLLIN, &inlet->socket)) {
+        inlet->socket = (struct socket){fd, on_inlet_ready};
+        LIST_INSERT_HEAD(&tcp->inlets, inlet, next);
+        return;
+    }
+    free(inlet);
+    if (fd >= 0)
+        close(fd);
+}
+
+static uint32_t tcp_receive(struct transport *transport, struct frame **frames)
+{
+    struct tcp *tcp = tcp_of(transport);
+    uint32_t count = frame_queue_pop_burst(&tcp->arrived, frames, TRANSPORT_BURST);
+    struct epoll_event events[MESH_EVENTS_MAX];
+
+    if (count == TRANSPORT_BURST)
+        return count;
+    mesh_tend(&tcp->mesh, clock_now());
+
+    int ready = epoll_wait(tcp->mesh.epoll, events, ARRAY_SIZE(events), 0);
+
+    for (int i = 0; i < ready; i++) {
+        struct socket *socket = events[i].data.ptr;
+
+        socket->on_ready(tcp, socket, events[i].events);
+    }
+    return count + frame_queue_pop_burst(&tcp->arrived, frames + count, TRANSPORT_BURST - count);
+}
+
+static void tcp_close(struct transport *transport)
+{
+    struct tcp *tcp = tcp_of(transport);
+
+    for (uint32_t i = 0; i < tcp->listener_count; i++)
+        close_socket(&tcp->mesh, &tcp->listeners[i]);
+    for (struct inlet *inlet = LIST_FIRST(&tcp->inlets), *next; inlet; inlet = next) {
+        next = LIST_NEXT(inlet, next);
+        close_inlet(tcp, inlet);
+    }
+    mesh_free(&tcp->mesh);
+    free(tcp);
+}
+
+static int listen_on(struct tcp *tcp, uint32_t number, struct error *err)
+{
+    const struct mesh_port *port = &tcp->mesh.ports[number];
+    struct socket *listener = &tcp->listeners[tcp->listener_count++];
+    struct sockaddr_in address = port->address;
+    char other[IF_NAMESIZE];
+
+    *listener = (struct socket){new_socket(), on_listener_ready};
+    if (port->direct && interface_with_address(port->direct->to.sin_addr, other))
+        return error_input(err,
+                           "%s and its neighbour %s share a network stack, so TCP would not cross "
+                           "the fabric: give each host a machine or a namespace of its own",
+                           port->interface, other);
+    address.sin_port = htons(MESH_SERVICE_PORT);
+    if (listener->fd < 0 || !turn_on(listener->fd, SOL_SOCKET, SO_REUSEADDR) ||
+        !tie_to_port(&tcp->mesh, number, listener->fd) ||
+        bind(listener->fd, &address, sizeof(address)) != 0 ||
+        listen(listener->fd, SOMAXCONN) != 0 ||
+        !mesh_watch(&tcp->mesh, listener->fd, EPOLLIN, listener))
+        return mesh_cannot_listen(port, err);
+    return 0;
+}
+
+int tcp_transport_open(const struct transport_config *config, struct transport **transport,
+                       struct error *err)
+{
+    static const struct transport_ops transport_ops = {
+        mesh_allocate, mesh_release, frame_pool_hold, mesh_send, tcp_receive, mesh_wait, tcp_close,
+    };
+    static const struct mesh_ops mesh_ops = {sizeof(struct tcp_outlet), tcp_connect, tcp_flush,
+                                             tcp_disconnect};
+    struct tcp *tcp = ARRAY_NEW(struct tcp, 1);
+
+    if (!tcp)
+        return error_no_memory(err);
+
+    int rc = mesh_init(&tcp->mesh, &transport_ops, &mesh_ops, config, err);
+
+    /* A buffer that is never used takes no memory. */
+    if (rc == 0)
+        rc = mesh_make_pool(&tcp->mesh, SEND_BUDGET, INLET_BUFFER_BYTES / WIRE_HEADER_BYTES, err);
+    for (uint32_t i = 0; i < config->fabric->settings.degree && rc == 0; i++)
+        if (tcp->mesh.ports[i].is_patched)
+            rc = listen_on(tcp, i, err);
+    if (rc < 0)
+        tcp_close(&tcp->mesh.transport);
+    else
+        *transport = &tcp->mesh.transport;
+    return rc;
+}

@@ -1,0 +1,160 @@
+/* The sending end of an RDMA connection. */
+#include "nic/transports/verbs_state.h"
+
+#include <string.h>
+
+#define RESOLVE_TIMEOUT_MS 2000
+
+struct verbs_outlet {
+    struct outlet outlet;
+    struct queue_pair pair;
+    struct welcome welcome;
+    /* Rings, by counts of frames: completed <= written <= granted. */
+    uint32_t offsets[CREDITS_MAX];
+    bool ends_batch[CREDITS_MAX];
+    uint32_t completed;
+    uint32_t written;
+    uint32_t granted;
+    struct frame_queue in_flight; /* which the device may still read */
+};
+
+static struct verbs_outlet *outlet_of(struct outlet *outlet)
+{
+    return CONTAINER_OF(outlet, struct verbs_outlet, outlet);
+}
+
+static uint32_t batch_size(const struct verbs_outlet *own)
+{
+    uint32_t credits = own->granted - own->written;
+    uint32_t queue_room = CREDITS_MAX - (own->written - own->completed);
+
+    return MIN(MIN(own->outlet.waiting_count, TRANSPORT_BURST), MIN(credits, queue_room));
+}
+
+/* Returns 0 or an errno. */
+static int write_batch(struct verbs_outlet *own, uint32_t count)
+{
+    struct ibv_send_wr writes[TRANSPORT_BURST];
+    struct ibv_sge parts[TRANSPORT_BURST];
+    struct ibv_send_wr *refused;
+
+    for (uint32_t i = 0; i < count; i++) {
+        struct frame *frame = outlet_pop(&own->outlet);
+        uint32_t slot = own->written++ % CREDITS_MAX;
+        bool is_last = i + 1 == count;
+
+        frame_queue_push(&own->in_flight, frame);
+        own->ends_batch[slot] = is_last;
+        parts[i] = (struct ibv_sge){(uintptr_t)frame->header, frame->length,
+                                    own->pair.device->region->lkey};
+        writes[i] = (struct ibv_send_wr){
+            .wr_id = (uintptr_t)&own->pair,
+            .next = is_last ? NULL : &writes[i + 1],
+            .sg_list = &parts[i],
+            .num_sge = 1,
+            .opcode = is_last ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE,
+            .send_flags = is_last ? IBV_SEND_SIGNALED : 0,
+            .imm_data = htonl(count),
+            .wr.rdma = {own->welcome.pool_address + own->offsets[slot], own->welcome.pool_key},
+        };
+    }
+    return ibv_post_send(own->pair.id->qp, writes, &refused);
+}
+
+static void flush(struct mesh *mesh, struct outlet *outlet)
+{
+    struct verbs_outlet *own = outlet_of(outlet);
+    uint32_t count;
+    int code = 0;
+
+    while (code == 0 && (count = batch_size(own)))
+        code = write_batch(own, count);
+    if (code != 0)
+        outlet_failed(mesh, outlet, strerror(code));
+}
+
+static bool take_grant(struct verbs_outlet *own)
+{
+    struct grant *grant = queue_pair_grant(&own->pair, own->pair.grants++);
+
+    for (uint32_t i = 0; i < GRANT_CREDITS; i++)
+        own->offsets[own->granted++ % CREDITS_MAX] = grant->offsets[i];
+    return queue_pair_post_receive(&own->pair, grant);
+}
+
+static void release_batch(struct verbs *verbs, struct verbs_outlet *own)
+{
+    do
+        frame_pool_release(&verbs->mesh.pool, frame_queue_pop(&own->in_flight));
+    while (!own->ends_batch[own->completed++ % CREDITS_MAX]);
+}
+
+static void on_completion(struct verbs *verbs, struct queue_pair *pair, const struct ibv_wc *done)
+{
+    struct verbs_outlet *own = CONTAINER_OF(pair, struct verbs_outlet, pair);
+
+    if (done->status != IBV_WC_SUCCESS)
+        outlet_failed(&verbs->mesh, &own->outlet, ibv_wc_status_str(done->status));
+    else if (done->opcode != IBV_WC_RECV)
+        release_batch(verbs, own);
+    else if (!take_grant(own))
+        outlet_failed(&verbs->mesh, &own->outlet, strerror(errno));
+    if (own->outlet.state == OUTLET_OPEN)
+        flush(&verbs->mesh, &own->outlet);
+}
+
+static bool call(struct verbs *verbs, struct queue_pair *pair)
+{
+    struct rdma_conn_param terms = {.retry_count = RETRIES_MAX, .rnr_retry_count = RETRIES_MAX};
+    bool ok = queue_pair_open(verbs, pair, CREDITS_MAX, GRANTS_MAX);
+
+    for (uint32_t i = 0; i < GRANTS_MAX && ok; i++)
+        ok = queue_pair_post_receive(pair, queue_pair_grant(pair, i));
+    return ok && rdma_connect(pair->id, &terms) == 0;
+}
+
+static void on_event(struct verbs *verbs, struct queue_pair *pair,
+                     const struct rdma_cm_event *event)
+{
+    struct verbs_outlet *own = CONTAINER_OF(pair, struct verbs_outlet, pair);
+    const char *cause = NULL;
+
+    switch (event->event) {
+    case RDMA_CM_EVENT_ADDR_RESOLVED:
+        cause = rdma_resolve_route(pair->id, RESOLVE_TIMEOUT_MS) == 0 ? NULL : strerror(errno);
+        break;
+    case RDMA_CM_EVENT_ROUTE_RESOLVED:
+        cause = call(verbs, pair) ? NULL : strerror(errno);
+        break;
+    case RDMA_CM_EVENT_ESTABLISHED:
+        memcpy(&own->welcome, event->param.conn.private_data, sizeof(own->welcome));
+        outlet_opened(&verbs->mesh, &own->outlet);
+        break;
+    default:
+        cause = rdma_event_str(event->event);
+    }
+    if (cause)
+        outlet_failed(&verbs->mesh, &own->outlet, cause);
+}
+
+static void start_connecting(struct mesh *mesh, struct outlet *outlet)
+{
+    static const struct queue_pair_ops ops = {on_event, on_completion};
+    struct verbs_outlet *own = outlet_of(outlet);
+
+    own->pair = (struct queue_pair){&ops};
+    own->completed = own->written = own->granted = 0;
+    if (rdma_create_id(verbs_of(mesh)->events, &own->pair.id, &own->pair, RDMA_PS_TCP) != 0 ||
+        rdma_resolve_addr(own->pair.id, (void *)&mesh->ports[outlet->port].address,
+                          (void *)&outlet->to, RESOLVE_TIMEOUT_MS) != 0)
+        outlet_failed(mesh, outlet, strerror(errno));
+}
+
+static void disconnect(struct mesh *mesh, struct outlet *outlet)
+{
+    queue_pair_close(verbs_of(mesh), &outlet_of(outlet)->pair);
+    frame_pool_release_all(&mesh->pool, &outlet_of(outlet)->in_flight);
+}
+
+const struct mesh_ops verbs_outlet_ops = {sizeof(struct verbs_outlet), start_connecting, flush,
+                                          disconnect};

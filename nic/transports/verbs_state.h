@@ -1,0 +1,98 @@
+/*
+ * Private to the verbs transport: verbs.c (devices, polling and waiting), verbs_outlet.c (sending)
+ * and verbs_inlet.c (receiving).
+ *
+ * An inlet grants its outlet empty buffers, which are the outlet's credits. The outlet writes a
+ * frame straight into each with an RDMA write. Only the last write of a batch completes, at both
+ * ends, and its immediate value says how many frames the batch held. A relay sends a frame on from
+ * the buffer that it arrived in.
+ */
+#ifndef NIC_TRANSPORTS_VERBS_STATE_H
+#define NIC_TRANSPORTS_VERBS_STATE_H
+
+#include <rdma/rdma_cma.h>
+
+#include "nic/transports/mesh.h"
+
+#define CREDITS_MAX 128U
+#define GRANT_CREDITS 8U
+#define GRANTS_MAX (CREDITS_MAX / GRANT_CREDITS)
+#define RETRIES_MAX 7
+
+/* Inlet to outlet, as a send: where some empty buffers are in the inlet's pool. */
+struct grant {
+    uint32_t offsets[GRANT_CREDITS];
+};
+
+static_assert(GRANTS_MAX * sizeof(struct grant) <= FABRIC_MTU_MIN, "a mailbox fits any buffer");
+
+/* Inlet to outlet, on accepting it. */
+struct welcome {
+    uint64_t pool_address;
+    uint32_t pool_key;
+};
+
+struct rdma_device {
+    struct ibv_context *context; /* librdmacm's */
+    struct ibv_pd *domain;
+    struct ibv_mr *region; /* the whole pool */
+    struct ibv_comp_channel *channel;
+    struct ibv_cq *completions; /* of all its queue pairs */
+    bool is_armed;
+};
+
+struct verbs;
+struct queue_pair;
+
+struct queue_pair_ops {
+    void (*on_event)(struct verbs *verbs, struct queue_pair *pair,
+                     const struct rdma_cm_event *event);
+    void (*on_completion)(struct verbs *verbs, struct queue_pair *pair, const struct ibv_wc *done);
+};
+
+/* Either end. It lasts until the transport closes, since completions may outlive a connection. */
+struct queue_pair {
+    const struct queue_pair_ops *ops;
+    struct rdma_cm_id *id; /* NULL while there is no connection */
+    struct rdma_device *device;
+    struct frame *mailbox; /* a buffer that holds a ring of grants */
+    uint32_t grants;       /* sent or received so far */
+};
+
+struct inlet;
+
+struct verbs {
+    struct mesh mesh;
+    struct rdma_event_channel *events;
+    struct rdma_cm_id *listeners[FABRIC_DEGREE_MAX];
+    struct rdma_device devices[FABRIC_DEGREE_MAX];
+    uint32_t device_count;
+    uint32_t credits; /* of each inlet */
+    SLIST_HEAD(, inlet) inlets;
+    struct frame_queue arrived;
+    int64_t events_due_at;
+};
+
+static inline struct verbs *verbs_of(struct mesh *mesh)
+{
+    return CONTAINER_OF(mesh, struct verbs, mesh);
+}
+
+/* verbs.c. Gives a pair, whose id is on a device by now, its queues. False with errno set. */
+bool queue_pair_open(struct verbs *verbs, struct queue_pair *pair, uint32_t sends,
+                     uint32_t receives);
+void queue_pair_close(struct verbs *verbs, struct queue_pair *pair);
+/* The place in the mailbox of the grant with this number. */
+struct grant *queue_pair_grant(const struct queue_pair *pair, uint32_t number);
+/* For a grant or, with NULL, for a batch's immediate value. False with errno set. */
+bool queue_pair_post_receive(struct queue_pair *pair, struct grant *grant);
+
+/* verbs_outlet.c */
+extern const struct mesh_ops verbs_outlet_ops;
+
+/* verbs_inlet.c */
+void inlet_accept(struct verbs *verbs, struct rdma_cm_id *id);
+void inlets_grant(struct verbs *verbs);
+void inlets_free(struct verbs *verbs);
+
+#endif
