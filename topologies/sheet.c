@@ -16,6 +16,9 @@
 
 struct reader {
     struct sheet *sheet;
+    uint32_t rows_max;
+    size_t row_capacity;
+    struct sheet_row row; /* being read */
     size_t cell_count;
     size_t cell_capacity;
     size_t text_length;
@@ -52,11 +55,11 @@ static void take_cell(void *cell, size_t length, void *context)
 {
     struct reader *reader = context;
     struct sheet *sheet = reader->sheet;
-    struct sheet_row *row = &sheet->rows[sheet->row_count];
+    struct sheet_row *row = &reader->row;
 
     if (reader->failure || (sheet->delimiter == ' ' && length == 0))
         return;
-    if (row->width == SHEET_LINES_MAX || sheet->row_count == SHEET_LINES_MAX) {
+    if (row->width == SHEET_LINES_MAX || sheet->row_count == reader->rows_max) {
         reader->failure = -E2BIG;
     } else if (!ARRAY_RESERVE(sheet->cells, reader->cell_capacity, reader->cell_count + 1)) {
         reader->failure = -ENOMEM;
@@ -73,17 +76,25 @@ static void take_cell(void *cell, size_t length, void *context)
 
 static void end_row(int terminator, void *context)
 {
-    struct sheet *sheet = ((struct reader *)context)->sheet;
-    uint32_t width = sheet->rows[sheet->row_count].width;
+    struct reader *reader = context;
+    struct sheet *sheet = reader->sheet;
 
     (void)terminator;
-    sheet->width = MAX(sheet->width, width);
-    sheet->row_count += width > 0;
+    if (reader->failure || !reader->row.width)
+        return;
+    if (!ARRAY_RESERVE(sheet->rows, reader->row_capacity, (size_t)sheet->row_count + 1)) {
+        reader->failure = -ENOMEM;
+        return;
+    }
+    sheet->width = MAX(sheet->width, reader->row.width);
+    sheet->rows[sheet->row_count++] = reader->row;
+    reader->row.width = 0;
 }
 
-int sheet_parse(const char *path, const char *text, struct sheet *sheet, struct error *err)
+/* Returns the line at which a limit was passed, or 0. */
+static int parse(const char *text, uint32_t rows_max, struct sheet *sheet, struct error *err)
 {
-    struct reader reader = {sheet};
+    struct reader reader = {sheet, rows_max};
     struct csv_parser parser;
 
     sheet->delimiter = find_delimiter(text);
@@ -103,13 +114,34 @@ int sheet_parse(const char *path, const char *text, struct sheet *sheet, struct 
     csv_fini(&parser, take_cell, end_row, &reader);
     csv_free(&parser);
     if (reader.failure == -E2BIG)
-        return error_input(err, "%s:%u: more rows or columns than the limit of %d hosts", path,
-                           reader.line, FABRIC_HOSTS_MAX);
+        return (int)reader.line;
     return reader.failure ? error_no_memory(err) : 0;
+}
+
+int sheet_parse(const char *path, const char *text, struct sheet *sheet, struct error *err)
+{
+    int line = parse(text, SHEET_LINES_MAX, sheet, err);
+
+    if (line <= 0)
+        return line;
+    return error_input(err, "%s:%d: more rows or columns than the limit of %d hosts", path, line,
+                       FABRIC_HOSTS_MAX);
+}
+
+int sheet_parse_rows(const char *path, const char *text, uint32_t rows_max, struct sheet *sheet,
+                     struct error *err)
+{
+    int line = parse(text, rows_max, sheet, err);
+
+    if (line <= 0)
+        return line;
+    return error_input(err, "%s:%d: more than the limit of %u rows, or of %d columns", path, line,
+                       rows_max, SHEET_LINES_MAX);
 }
 
 void sheet_free(struct sheet *sheet)
 {
+    free(sheet->rows);
     free(sheet->cells);
     free(sheet->text);
 }
@@ -168,19 +200,32 @@ static void copy_with_plain_spaces(char *copy, const char *cell)
     *copy = '\0';
 }
 
-int sheet_bytes(const struct sheet *sheet, const char *cell, uint64_t *bytes, struct error *err)
+static int plain_cell(const struct sheet *sheet, const char *cell, char *plain, struct error *err)
 {
     char spaced[NUMBER_LENGTH_MAX + 1] = "";
+
+    if (strlen(cell) > NUMBER_LENGTH_MAX)
+        return error_input(err, "'%.20s...' is not a number", cell);
+    copy_with_plain_spaces(spaced, cell);
+    return plain_number(spaced, sheet->delimiter, plain, err);
+}
+
+int sheet_number(const struct sheet *sheet, const char *cell, double *number, struct error *err)
+{
+    char plain[NUMBER_LENGTH_MAX + 1];
+
+    return plain_cell(sheet, cell, plain, err) < 0 ? -EINVAL : parse_number(plain, number, err);
+}
+
+int sheet_bytes(const struct sheet *sheet, const char *cell, uint64_t *bytes, struct error *err)
+{
     char plain[NUMBER_LENGTH_MAX + 1];
     double number;
 
     *bytes = 0;
     if (!*cell || strcmp(cell, "-") == 0)
         return 0;
-    if (strlen(cell) > NUMBER_LENGTH_MAX)
-        return error_input(err, "'%.20s...' is not a number", cell);
-    copy_with_plain_spaces(spaced, cell);
-    if (plain_number(spaced, sheet->delimiter, plain, err) < 0)
+    if (plain_cell(sheet, cell, plain, err) < 0)
         return -EINVAL;
     if (parse_number(plain, &number, err) < 0 || number < SMALLEST_TO_ROUND ||
         number > (double)SIZE_LIMIT)

@@ -15,15 +15,18 @@ struct sheet_row {
 
 struct sheet {
     char delimiter;
-    struct sheet_row rows[SHEET_LINES_MAX + 1]; /* empty lines and # comments are left out */
+    struct sheet_row *rows; /* empty lines and # comments are left out */
     uint32_t row_count;
     uint32_t width;  /* of the widest row */
     uint32_t *cells; /* where each starts in the text */
     char *text;
 };
 
-/* Call sheet_free() whatever the result. */
+/* These two fill a zeroed sheet. Call sheet_free() whatever the result. */
 int sheet_parse(const char *path, const char *text, struct sheet *sheet, struct error *err);
+/* For a table whose rows are not hosts. */
+int sheet_parse_rows(const char *path, const char *text, uint32_t rows_max, struct sheet *sheet,
+                     struct error *err);
 void sheet_free(struct sheet *sheet);
 
 /* Blank beyond the end of a row. */
@@ -33,6 +36,9 @@ static inline const char *sheet_cell(const struct sheet *sheet, uint32_t row, ui
 
     return column < cells->width ? sheet->text + sheet->cells[cells->first_cell + column] : "";
 }
+
+/* Reads a cell as a number that is not negative, however a spreadsheet has formatted it. */
+int sheet_number(const struct sheet *sheet, const char *cell, double *number, struct error *err);
 
 /* Reads a cell as a size in bytes, however a spreadsheet has formatted it. Blank is 0. */
 int sheet_bytes(const struct sheet *sheet, const char *cell, uint64_t *bytes, struct error *err);

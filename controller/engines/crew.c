@@ -17,6 +17,20 @@
 
 volatile sig_atomic_t crew_interrupted;
 
+static void on_signal(int signal)
+{
+    crew_interrupted = signal;
+}
+
+void crew_catch_signals(void)
+{
+    const struct sigaction stop = {.sa_handler = on_signal,
+                                   .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
+
+    sigaction(SIGINT, &stop, NULL);
+    sigaction(SIGTERM, &stop, NULL);
+}
+
 /* Ranks get what this process has read and checked, whatever has become of the user's file. */
 static int make_attachment(const struct workshop *workshop, FILE **attachment, struct error *err)
 {
@@ -93,7 +107,7 @@ static int take_reply(struct crew *crew, uint32_t rank, struct error *err)
 }
 
 /* Other ranks notice a stopped one only while they wait for it. */
-static int watch_for_stop(const struct crew *crew, int64_t *stopped_since, struct error *err)
+static int watch_for_stop(struct crew *crew, struct error *err)
 {
     for (uint32_t rank = 0; rank < crew->size; rank++) {
         siginfo_t change = {0};
@@ -101,56 +115,63 @@ static int watch_for_stop(const struct crew *crew, int64_t *stopped_since, struc
         waitid(P_PID, (id_t)crew->pids[rank], &change, WSTOPPED | WNOHANG | WNOWAIT);
         if (!change.si_pid)
             continue;
-        *stopped_since = MIN(*stopped_since, clock_now());
-        if (clock_now() - *stopped_since < crew->timeout_ns)
+        crew->stopped_since = MIN(crew->stopped_since, clock_now());
+        if (clock_now() - crew->stopped_since < crew->timeout_ns)
             return 0;
         return error_set(err, EIO, "rank %u has been stopped for %s", rank,
                          format_time(crew->timeout_ns).text);
     }
-    *stopped_since = TIME_NEVER;
+    crew->stopped_since = TIME_NEVER;
     return 0;
 }
 
-static int await_replies(struct crew *crew, struct error *err)
+static void expect_replies(struct crew *crew)
 {
-    int64_t stopped_since = TIME_NEVER;
-    uint32_t awaited = crew->size;
-    int rc = 0;
-
     for (uint32_t rank = 0; rank < crew->size; rank++)
         crew->sockets[rank].events = POLLIN;
-    while (awaited && rc == 0) {
-        int ready = poll(crew->sockets, crew->size + 1, WATCH_INTERVAL_MS);
+    crew->awaited = crew->size;
+    crew->stopped_since = TIME_NEVER;
+}
 
-        if (crew_interrupted)
-            return error_set(err, EINTR, "interrupted");
-        if (ready <= 0) {
-            rc = watch_for_stop(crew, &stopped_since, err);
-            continue;
-        }
-        if (crew->sockets[crew->size].revents)
-            return error_set(err, EPIPE, "the daemon died");
-        for (uint32_t rank = 0; rank < crew->size && rc == 0; rank++) {
-            if (crew->sockets[rank].revents) {
-                rc = take_reply(crew, rank, err);
-                awaited--;
-            }
+static int collect(struct crew *crew, int wait_ms, struct error *err)
+{
+    int rc = 0;
+
+    if (poll(crew->sockets, crew->size + 1, wait_ms) <= 0)
+        return watch_for_stop(crew, err);
+    if (crew->sockets[crew->size].revents)
+        return error_set(err, EPIPE, "the daemon died");
+    for (uint32_t rank = 0; rank < crew->size && rc == 0; rank++) {
+        if (crew->sockets[rank].revents) {
+            rc = take_reply(crew, rank, err);
+            crew->awaited--;
         }
     }
     return rc;
 }
 
-static int set_environment(struct crew *crew, const char *dir, const struct fabric *fabric,
-                           uint32_t job, struct error *err)
+int crew_collect(struct crew *crew, struct error *err)
 {
-    const char *timeout = getenv("WEFT_TIMEOUT");
+    return collect(crew, 0, err);
+}
+
+static int await_replies(struct crew *crew, struct error *err)
+{
+    int rc = 0;
+
+    while (crew->awaited && rc == 0) {
+        rc = collect(crew, WATCH_INTERVAL_MS, err);
+        if (crew_interrupted)
+            return error_set(err, EINTR, "interrupted");
+    }
+    return rc;
+}
+
+int crew_set_environment(const char *dir, const struct fabric *fabric, uint32_t job,
+                         struct error *err)
+{
     char path[PATH_MAX];
-
-    /* The ranks read it too, and report what is wrong with it. */
-    if (!timeout || parse_time(timeout, &crew->timeout_ns, err) < 0)
-        crew->timeout_ns = ENDPOINT_DEFAULT_TIMEOUT_NS;
-
-    int rc = job_file_write(dir, fabric, job, 1, path, err);
+    int rc = job_file_write(dir, fabric, job, MAX(fabric->job.dilation, 1), path, err);
 
     if (rc == 0 &&
         (setenv("WEFT_FABRIC", path, 1) || setenv("WEFT_DIR", dir, 1) ||
@@ -160,8 +181,19 @@ static int set_environment(struct crew *crew, const char *dir, const struct fabr
     return rc;
 }
 
-int crew_start(struct crew *crew, const struct private_daemon *daemon,
-               const struct workshop *workshop, uint32_t job, struct error *err)
+/* The ranks read it too, and report what is wrong with it. */
+static int64_t read_timeout(void)
+{
+    const char *text = getenv("WEFT_TIMEOUT");
+    int64_t timeout_ns;
+
+    return text && parse_time(text, &timeout_ns, &(struct error){0}) == 0
+               ? timeout_ns
+               : ENDPOINT_DEFAULT_TIMEOUT_NS;
+}
+
+int crew_launch(struct crew *crew, const struct private_daemon *daemon,
+                const struct workshop *workshop, uint32_t job, struct error *err)
 {
     uint32_t hosts = workshop->fabric->hosts;
     char program[PATH_MAX];
@@ -174,7 +206,8 @@ int crew_start(struct crew *crew, const struct private_daemon *daemon,
 
     *crew = (struct crew){.pids = ARRAY_NEW(pid_t, hosts),
                           .sockets = ARRAY_NEW(struct pollfd, hosts + 1),
-                          .replies = ARRAY_NEW(struct reply, hosts)};
+                          .replies = ARRAY_NEW(struct reply, hosts),
+                          .timeout_ns = read_timeout()};
     if (!crew->pids || !crew->sockets || !crew->replies)
         return error_no_memory(err);
     crew->sockets[hosts] = (struct pollfd){daemon->client.socket, POLLRDHUP};
@@ -182,21 +215,36 @@ int crew_start(struct crew *crew, const struct private_daemon *daemon,
     int rc = sibling_program(RANK_PROGRAM, program, err);
 
     if (rc == 0)
-        rc = set_environment(crew, daemon->dir, workshop->fabric, job, err);
+        rc = crew_set_environment(daemon->dir, workshop->fabric, job, err);
     if (rc == 0)
         rc = make_attachment(workshop, &attachment, err);
     while (rc == 0 && crew->size < hosts)
         rc = spawn_rank(crew, argv, fileno(attachment), err);
     if (attachment)
         fclose(attachment);
+    expect_replies(crew);
+    return rc;
+}
+
+int crew_start(struct crew *crew, const struct private_daemon *daemon,
+               const struct workshop *workshop, uint32_t job, struct error *err)
+{
+    int rc = crew_launch(crew, daemon, workshop, job, err);
+
     return rc < 0 ? rc : await_replies(crew, err);
 }
 
-int crew_order(struct crew *crew, struct order order, struct error *err)
+void crew_send(struct crew *crew, struct order order)
 {
     /* A rank that cannot be told has died, which waiting for it will show. */
     for (uint32_t rank = 0; rank < crew->size; rank++)
         send(crew->sockets[rank].fd, &order, sizeof(order), MSG_NOSIGNAL);
+    expect_replies(crew);
+}
+
+int crew_order(struct crew *crew, struct order order, struct error *err)
+{
+    crew_send(crew, order);
     return await_replies(crew, err);
 }
 

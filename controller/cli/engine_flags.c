@@ -1,0 +1,37 @@
+#include "controller/cli/engine_flags.h"
+
+#include <string.h>
+
+int parse_engine(const char *text, void *field, struct error *err)
+{
+    static const struct engine_ops *const engines[] = {&live_engine, &sim_engine, &model_engine};
+    const char *names[ARRAY_SIZE(engines)];
+
+    for (size_t i = 0; i < ARRAY_SIZE(engines); i++)
+        names[i] = engines[i]->name;
+
+    int index = parse_choice(text, names, ARRAY_SIZE(names), err);
+
+    if (index >= 0)
+        *(const struct engine_ops **)field = engines[index];
+    return MIN(index, 0);
+}
+
+int parse_dilation(const char *text, void *field, struct error *err)
+{
+    *(double *)field = DILATION_AUTO;
+    if (strcmp(text, "auto") != 0 && parse_factor(text, field, err) < 0)
+        return error_input(err, "'%s' is neither 'auto' nor a number from 1 to 1e9", text);
+    return 0;
+}
+
+int check_engine_flags(const struct engine *engine, const struct host_costs *costs,
+                       struct error *err)
+{
+    if (engine->ops->is_measured && (costs->relay_latency_ns || costs->reduce_rate_bps))
+        return error_input(err, "--relay-latency and --reduce-rate are for --engine sim and model: "
+                                "a live host's costs are its own");
+    if (engine->ops == &model_engine && engine->options.check)
+        return error_input(err, "--engine model moves no data to --check: use --engine sim");
+    return 0;
+}

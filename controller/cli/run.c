@@ -1,0 +1,174 @@
+#include <stdlib.h>
+
+#include "controller/cli/commands.h"
+#include "controller/cli/run_options.h"
+#include "controller/engines/crew.h"
+#include "controller/report/json.h"
+#include "controller/report/run_result.h"
+#include "topologies/load.h"
+
+/* More jobs than this are listed only with --json, and more messages are only counted. */
+#define JOBS_LISTED_MAX 40
+#define COMPLAINTS_MAX 10
+
+struct session {
+    struct run_options options;
+    struct job_list list;
+    struct fabric *fixed;
+    struct tempo_book book;
+    json_t *runs;
+    bool has_failure;
+};
+
+static int load_fixed_fabric(struct session *session, struct error *err)
+{
+    struct site *site = &session->options.site;
+    int rc = fabric_load(session->options.fabric, &site->options, &session->fixed, err);
+
+    if (rc < 0)
+        return rc;
+    if (site->hosts && site->hosts != session->fixed->hosts)
+        return error_input(err, "--hosts is %u, but %s has %u", site->hosts, session->fixed->origin,
+                           session->fixed->hosts);
+    site->hosts = session->fixed->hosts;
+    site->fixed = session->fixed;
+    return 0;
+}
+
+static int load_inputs(struct session *session, struct error *err)
+{
+    struct run_options *options = &session->options;
+    int rc = job_list_load(options->jobs, options->site.options.seed, &session->list, err);
+
+    if (rc == 0)
+        rc = job_list_thin(&session->list, options->limit, options->load, err);
+    if (rc == 0 && options->fabric)
+        rc = load_fixed_fabric(session, err);
+    session->book = (struct tempo_book){&options->site, options->shrink, options->costs};
+    return rc < 0 ? rc : site_open(&options->site, err);
+}
+
+static void print_note(int64_t at_ns, const char *text)
+{
+    fflush(stdout);
+    fprintf(stderr, "%10.3f s  ", seconds_of(at_ns));
+    print_plain(stderr, text, 0);
+    fputc('\n', stderr);
+}
+
+static void name_rejected(const struct run *run)
+{
+    const struct job_list *list = run->settings.list;
+    size_t count = 0;
+
+    for (size_t i = 0; i < list->count; i++) {
+        const struct job_run *job = &run->jobs[i];
+        struct error line;
+
+        if (job->status != JOB_REJECTED || ++count > COMPLAINTS_MAX)
+            continue;
+        error_format(&line, "weft: %s:%u: job '%s' is rejected: %s", list->name, job->job->line,
+                     job->job->id, job->reason);
+        print_plain(stderr, line.text, 0);
+        fputc('\n', stderr);
+    }
+    if (count > COMPLAINTS_MAX)
+        fprintf(stderr, "weft: %zu more jobs are rejected: see --json\n", count - COMPLAINTS_MAX);
+}
+
+static int report(struct session *session, const struct run *run, size_t index, struct error *err)
+{
+    const struct run_options *options = &session->options;
+    struct run_summary summary;
+
+    if (run_summarise(run, &summary, err) < 0)
+        return -ENOMEM;
+    session->has_failure |= summary.by_status[JOB_FAILED] || run->runner->wrong;
+    if (index == 0)
+        name_rejected(run);
+    if (options->json)
+        return json_array_append_new(session->runs, run_result_json(run, &summary)) == 0
+                   ? 0
+                   : error_no_memory(err);
+    if (options->policies.count == 1 && session->list.count <= JOBS_LISTED_MAX)
+        run_print_jobs(stdout, run);
+    if (index == 0)
+        run_print_columns(stdout);
+    run_print_row(stdout, run, &summary);
+    fflush(stdout);
+    if (run->runner->host_limited)
+        fputs("weft: this machine slowed the jobs of that run: raise --dilation\n", stderr);
+    return 0;
+}
+
+static int run_policy(struct session *session, size_t index, struct error *err)
+{
+    struct run_options *options = &session->options;
+    bool is_live = options->engine.ops->is_measured;
+    struct run run = {
+        {&session->list, &options->site, &session->book, options->slot_ns, options->restart_ns,
+         options->site.options.seed, is_live ? print_note : NULL},
+        options->policies.policies[index],
+        &(struct runner){is_live ? &live_runner : &virtual_runner, options->engine, &run},
+    };
+    int rc = run_prepare(&run, err);
+
+    if (rc == 0 && index == 0 && !options->json)
+        run_print_heading(stdout, &run);
+    if (rc == 0) {
+        rc = run_execute(&run, err);
+        /* What had finished is worth having, unless the input was at fault. */
+        if (rc != -EINVAL && report(session, &run, index, err) < 0)
+            rc = -ENOMEM;
+    }
+    run_free(&run);
+    return rc;
+}
+
+static int print_json(struct session *session, struct error *err)
+{
+    const struct site *site = &session->options.site;
+    json_t *object = report_start(site->options.seed);
+
+    json_object_set_new(object, "hosts", json_integer(site->hosts));
+    json_object_set_new(object, "cluster", run_site_json(site));
+    json_object_set_new(object, "kind", json_string(session->list.kind));
+    json_object_set_new(object, "reference_fabric", json_string(REFERENCE_FABRIC));
+    json_object_set(object, "runs", session->runs);
+    return report_print(object, err);
+}
+
+static int run_policies(struct session *session, struct error *err)
+{
+    int rc = 0;
+
+    crew_catch_signals();
+    for (size_t i = 0; i < session->options.policies.count && rc == 0; i++)
+        rc = run_policy(session, i, err);
+    if (json_array_size(session->runs) && print_json(session, err) < 0)
+        return -EIO;
+    if (crew_interrupted) {
+        fflush(stdout);
+        raise(crew_interrupted);
+    }
+    return rc == 0 && session->has_failure ? EXIT_RUN_FAILED : rc;
+}
+
+int command_run(int argc, char **argv, struct error *err)
+{
+    struct session session = {0};
+    int rc = run_options_parse(argc, argv, &session.options, err);
+
+    if (rc <= 0)
+        return rc;
+    session.runs = json_array();
+    rc = load_inputs(&session, err);
+    if (rc == 0)
+        rc = run_policies(&session, err);
+    json_decref(session.runs);
+    tempo_book_close(&session.book);
+    site_close(&session.options.site);
+    fabric_free(session.fixed);
+    job_list_free(&session.list);
+    return rc;
+}

@@ -1,0 +1,216 @@
+#include "controller/report/run_result.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "controller/report/json.h"
+
+/* Each distinct shard is listed once, and spans give its number. */
+struct shard_list {
+    json_t *list;
+    struct map numbers;
+};
+
+const char *job_status_name(enum job_status status)
+{
+    static const char *const names[] = {"unfinished", "finished", "failed", "rejected"};
+
+    return names[status];
+}
+
+static int compare_times(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double utility_earned(const struct job_run *job)
+{
+    return job->status == JOB_REJECTED ? 0 : utility_of(&job->job->utility, job->done);
+}
+
+int run_summarise(const struct run *run, struct run_summary *summary, struct error *err)
+{
+    const struct job_list *list = run->settings.list;
+    double *times = ARRAY_NEW(double, list->count);
+    size_t finished = 0;
+    double sum = 0;
+
+    *summary = (struct run_summary){.mean_jct_s = NAN, .p99_jct_s = NAN, .makespan_s = NAN};
+    if (!times)
+        return error_no_memory(err);
+    for (size_t i = 0; i < list->count; i++) {
+        const struct job_run *job = &run->jobs[i];
+
+        summary->by_status[job->status]++;
+        summary->utility += utility_earned(job);
+        if (job->status != JOB_FINISHED)
+            continue;
+        sum += times[finished++] = seconds_of(job->finish_ns - job->job->arrival_ns);
+        summary->makespan_s =
+            fmax(summary->makespan_s, seconds_of(job->finish_ns - list->jobs[0].arrival_ns));
+    }
+    qsort(times, finished, sizeof(*times), compare_times);
+    if (finished) {
+        summary->mean_jct_s = sum / (double)finished;
+        summary->p99_jct_s = times[DIV_ROUND_UP(finished * 99, 100) - 1];
+    }
+    for (size_t i = 0; i < run->repatch_count; i++)
+        summary->circuits_moved += run->repatches[i].repatch.circuits_moved;
+    for (enum skip_reason reason = 0; reason < SKIP_REASONS; reason++)
+        summary->skipped += list->skipped[reason];
+    free(times);
+    return 0;
+}
+
+static json_t *real_or_null(double value)
+{
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+static json_t *count_if(bool is_known, uint64_t count)
+{
+    return is_known ? json_integer((json_int_t)count) : json_null();
+}
+
+static json_t *text_or_null(const char *text)
+{
+    return text ? report_text(text) : json_null();
+}
+
+static void release_json(void *value)
+{
+    json_decref(value);
+}
+
+static json_t *shard_number(struct shard_list *shards, const struct fabric *shard)
+{
+    json_t *number = map_get(&shards->numbers, (uintptr_t)shard);
+
+    if (number)
+        return json_incref(number);
+
+    json_t *circuits = json_array();
+
+    for (uint32_t i = 0; i < shard->circuit_count; i++)
+        json_array_append_new(circuits, report_circuit(shard, i));
+    number = json_integer((json_int_t)json_array_size(shards->list));
+    json_array_append_new(shards->list,
+                          json_pack("{s:i, s:i, s:o}", "hosts", shard->hosts, "degree",
+                                    shard->settings.degree, "circuits", circuits));
+    return map_put(&shards->numbers, (uintptr_t)shard, number) ? json_incref(number) : number;
+}
+
+static json_t *describe_span(const struct span *span, struct shard_list *shards)
+{
+    json_t *workers = json_array();
+    json_t *ports = json_array();
+
+    for (uint32_t i = 0; i < span->where.count; i++)
+        for (uint32_t k = 0; k < span->where.parts[i].workers; k++)
+            json_array_append_new(workers, json_integer(span->where.parts[i].host));
+    for (uint32_t i = 0; i < lease_port_count(&span->lease); i++)
+        json_array_append_new(ports, json_integer(span->lease.ports[i].port));
+    return json_pack(
+        "{s:f, s:f, s:f, s:o, s:I, s:f, s:o, s:o}", "start_s", seconds_of(span->start_ns),
+        "ready_s", seconds_of(MIN(span->ready_ns, span->end_ns)), "end_s", seconds_of(span->end_ns),
+        "workers", workers, "iterations", (json_int_t)span->iterations, "share", span->choice.share,
+        "shard", shard_number(shards, span->lease.shard), "ports", ports);
+}
+
+static json_t *describe_job(const struct run *run, const struct job_run *state,
+                            struct shard_list *shards)
+{
+    const struct job *job = state->job;
+    json_t *spans = json_array();
+
+    for (const struct span *span = state->spans; span; span = span->next)
+        json_array_append_new(spans, describe_span(span, shards));
+    return json_pack(
+        "{s:o, s:s, s:o, s:o, s:b, s:b, s:I, s:I, s:o, s:f, s:f, s:f, s:o, s:o}", "id",
+        report_text(job->id), "status", job_status_name(state->status), "reason",
+        text_or_null(state->reason), "model", text_or_null(job->model), "synthetic",
+        job->is_synthetic, "stand_in", tempo_is_stand_in(run->settings.book, job), "min_workers",
+        (json_int_t)job->min_workers, "max_workers", (json_int_t)job->max_workers, "iterations",
+        count_if(state->budget.iterations, state->budget.iterations), "iterations_done",
+        state->done, "utility", utility_earned(state), "arrival_s", seconds_of(job->arrival_ns),
+        "finish_s",
+        real_or_null(state->status == JOB_FINISHED ? seconds_of(state->finish_ns) : NAN), "spans",
+        spans);
+}
+
+static void add_lists(const struct run *run, json_t *result)
+{
+    const struct job_list *list = run->settings.list;
+    struct shard_list shards = {json_array()};
+    json_t *skipped = json_object();
+    json_t *repatches = json_array();
+    json_t *jobs = json_array();
+
+    for (enum skip_reason reason = 0; reason < SKIP_REASONS; reason++)
+        json_object_set_new(skipped, skip_reason_name(reason),
+                            json_integer((json_int_t)list->skipped[reason]));
+    for (size_t i = 0; i < run->repatch_count; i++) {
+        const struct repatch_record *record = &run->repatches[i];
+
+        json_array_append_new(repatches,
+                              json_pack("{s:f, s:i, s:f}", "at_s", seconds_of(record->at_ns),
+                                        "circuits_moved", record->repatch.circuits_moved, "dark_us",
+                                        (double)record->repatch.dark_ns / (double)NS_PER_US));
+    }
+    for (size_t i = 0; i < list->count; i++)
+        json_array_append_new(jobs, describe_job(run, &run->jobs[i], &shards));
+    json_object_set_new(result, "skipped_by_reason", skipped);
+    json_object_set_new(result, "repatches", repatches);
+    json_object_set_new(result, "jobs", jobs);
+    json_object_set_new(result, "shards", shards.list);
+    map_clear(&shards.numbers, release_json);
+}
+
+json_t *run_result_json(const struct run *run, const struct run_summary *summary)
+{
+    const struct runner *runner = run->runner;
+    bool is_measured = runner->engine.ops->is_measured;
+    json_t *result = json_pack(
+        "{s:s, s:s, s:b, s:f, s:f, s:b, s:f, s:f, s:f, s:o, s:o, s:o, s:o, s:I, s:I, s:I, s:o, "
+        "s:o, "
+        "s:o}",
+        "policy", run->policy->name, "engine", runner->engine.ops->name, "measured", is_measured,
+        "shrink", run->settings.book->shrink, "dilation", fmax(runner->dilation, 1), "host_limited",
+        runner->host_limited, "slot_s", seconds_of(run->settings.slot_ns), "restart_s",
+        seconds_of(run->settings.restart_ns), "utility", summary->utility, "lp_share",
+        real_or_null(run->gain / run->relaxed_gain), "mean_jct_s",
+        real_or_null(summary->mean_jct_s), "p99_jct_s", real_or_null(summary->p99_jct_s),
+        "makespan_s", real_or_null(summary->makespan_s), "commits", (json_int_t)run->repatch_count,
+        "circuits_moved", (json_int_t)summary->circuits_moved, "skipped",
+        (json_int_t)summary->skipped, "wrong", count_if(runner->is_checked, runner->wrong),
+        "frames_lost", count_if(is_measured, runner->frames_lost), "retransmits",
+        count_if(is_measured, runner->retransmits));
+
+    add_lists(run, result);
+    return result;
+}
+
+json_t *run_site_json(const struct site *site)
+{
+    const struct fabric_settings *settings = &site->options.settings;
+    const struct panel_settings *panel = &settings->panel;
+    json_t *gpus = json_array();
+
+    for (uint32_t host = 0; host < site->hosts; host++)
+        json_array_append_new(gpus, json_integer(site->kinds.gpus[host % site->kinds.count]));
+    if (!site->fixed)
+        return json_pack("{s:o, s:i, s:{s:s, s:I, s:I, s:b, s:I}, s:n}", "gpus", gpus, "degree",
+                         settings->degree, "panel", "kind", panel_name(panel->kind), "switch_ns",
+                         (json_int_t)panel->switch_ns, "link_up_ns", (json_int_t)panel->link_up_ns,
+                         "lookahead", panel->lookahead == LOOKAHEAD_ON, "flip_ns",
+                         (json_int_t)panel->flip_ns, "fabric");
+
+    json_t *circuits = json_array();
+
+    for (uint32_t i = 0; i < site->fixed->circuit_count; i++)
+        json_array_append_new(circuits, report_circuit(site->fixed, i));
+    return json_pack("{s:o, s:i, s:n, s:{s:o, s:o}}", "gpus", gpus, "degree", settings->degree,
+                     "panel", "fabric", "name", report_text(site->fixed->origin), "circuits",
+                     circuits);
+}

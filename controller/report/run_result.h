@@ -1,0 +1,40 @@
+/* What `weft run` says of a run. docs/scheduling.md lists the fields. */
+#ifndef CONTROLLER_REPORT_RUN_RESULT_H
+#define CONTROLLER_REPORT_RUN_RESULT_H
+
+#include <jansson.h>
+
+#include "controller/schedule/runner.h"
+
+/* Times are in seconds. Those of completion are over the jobs that finished; NAN if none did. */
+struct run_summary {
+    size_t by_status[JOB_REJECTED + 1];
+    double utility;
+    double mean_jct_s;
+    double p99_jct_s;
+    double makespan_s;
+    uint64_t circuits_moved;
+    uint64_t skipped;
+};
+
+int run_summarise(const struct run *run, struct run_summary *summary, struct error *err);
+const char *job_status_name(enum job_status status);
+
+/* These give new objects, or NULL when there is no memory. */
+json_t *run_result_json(const struct run *run, const struct run_summary *summary);
+json_t *run_site_json(const struct site *site);
+
+void run_print_heading(FILE *out, const struct run *run);
+void run_print_jobs(FILE *out, const struct run *run);
+void run_print_columns(FILE *out);
+void run_print_row(FILE *out, const struct run *run, const struct run_summary *summary);
+
+/* Prints a user's text with a '?' for each control character, which a terminal would obey. */
+void print_plain(FILE *out, const char *text, int width);
+
+static inline double seconds_of(int64_t ns)
+{
+    return (double)ns / (double)NS_PER_S;
+}
+
+#endif

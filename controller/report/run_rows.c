@@ -1,0 +1,126 @@
+/* `weft run` for a reader. */
+#include "controller/report/run_result.h"
+
+#include <ctype.h>
+#include <math.h>
+
+#define NAME_WIDTH 16
+
+void print_plain(FILE *out, const char *text, int width)
+{
+    for (; *text; text++, width--)
+        fputc(iscntrl((unsigned char)*text) ? '?' : *text, out);
+    fprintf(out, "%*s", MAX(width, 0), "");
+}
+
+static void print_site(FILE *out, const struct site *site)
+{
+    const struct fabric_settings *settings = &site->options.settings;
+
+    fprintf(out, "# %u hosts with %u GPUs, on ", site->hosts, site->gpus);
+    if (site->fixed)
+        print_plain(out, site->fixed->origin, 0);
+    else
+        fprintf(out, "a panel (%s%s) with %u ports of %s for each",
+                panel_name(settings->panel.kind),
+                settings->panel.lookahead == LOOKAHEAD_ON ? ", look-ahead" : "", settings->degree,
+                format_rate(settings->rate_bps).text);
+    fputc('\n', out);
+}
+
+static void print_sources(FILE *out, const struct run *run)
+{
+    const struct job_list *list = run->settings.list;
+    size_t synthetic = 0;
+    size_t stand_ins = 0;
+    size_t timed = 0;
+
+    for (size_t i = 0; i < list->count; i++) {
+        const struct job *job = &list->jobs[i];
+
+        synthetic += job->is_synthetic;
+        stand_ins += tempo_is_stand_in(run->settings.book, job);
+        timed += job->model && job->duration_ns;
+    }
+    for (enum skip_reason reason = 0; reason < SKIP_REASONS; reason++)
+        if (list->skipped[reason])
+            fprintf(out, "# rows skipped, %s: %ju\n", skip_reason_name(reason),
+                    (uintmax_t)list->skipped[reason]);
+    if (synthetic)
+        fprintf(out, "# jobs with a synthetic model, drawn by seed: %zu\n", synthetic);
+    if (stand_ins)
+        fprintf(out, "# jobs whose model is a rough stand-in: %zu\n", stand_ins);
+    if (timed)
+        fputs("# durations became iterations on " REFERENCE_FABRIC "\n", out);
+}
+
+void run_print_heading(FILE *out, const struct run *run)
+{
+    const struct run_settings *settings = &run->settings;
+    const struct engine_ops *engine = run->runner->engine.ops;
+
+    fputs("# ", out);
+    print_plain(out, settings->list->name, 0);
+    fprintf(out, ": %zu jobs (%s)\n", settings->list->count, settings->list->kind);
+    print_sources(out, run);
+    print_site(out, settings->site);
+    fprintf(out, "# slot %s, restart %s", format_time(settings->slot_ns).text,
+            format_time(settings->restart_ns).text);
+    if (settings->book->shrink != 1)
+        fprintf(out, ", shrink %g", settings->book->shrink);
+    fprintf(out, "; engine %s: %s\n", engine->name,
+            engine->is_measured ? "iterations are measured; compute and the panel are modelled"
+                                : "all times are modelled");
+}
+
+static void print_seconds(FILE *out, double seconds)
+{
+    if (isnan(seconds))
+        fprintf(out, " %12s", "-");
+    else
+        fprintf(out, " %12.*f", seconds < 1000 ? 3 : 0, seconds);
+}
+
+void run_print_jobs(FILE *out, const struct run *run)
+{
+    fprintf(out, "\n%-*s %-10s %12s %12s %12s %6s\n", NAME_WIDTH, "job", "status", "arrival_s",
+            "finish_s", "jct_s", "spans");
+    for (size_t i = 0; i < run->settings.list->count; i++) {
+        const struct job_run *job = &run->jobs[i];
+        double finish_s = job->status == JOB_FINISHED ? seconds_of(job->finish_ns) : NAN;
+        size_t spans = 0;
+
+        for (const struct span *span = job->spans; span; span = span->next)
+            spans++;
+        print_plain(out, job->job->id, NAME_WIDTH);
+        fprintf(out, " %-10s", job_status_name(job->status));
+        print_seconds(out, seconds_of(job->job->arrival_ns));
+        print_seconds(out, finish_s);
+        print_seconds(out, finish_s - seconds_of(job->job->arrival_ns));
+        fprintf(out, " %6zu\n", spans);
+    }
+}
+
+void run_print_columns(FILE *out)
+{
+    fprintf(out, "\n%-13s %8s %12s %12s %12s %12s %8s %14s\n", "policy", "finished", "utility",
+            "mean_jct_s", "p99_jct_s", "makespan_s", "commits", "circuits_moved");
+}
+
+void run_print_row(FILE *out, const struct run *run, const struct run_summary *summary)
+{
+    const struct runner *runner = run->runner;
+
+    fprintf(out, "%-13s %8zu %12.1f", run->policy->name, summary->by_status[JOB_FINISHED],
+            summary->utility);
+    print_seconds(out, summary->mean_jct_s);
+    print_seconds(out, summary->p99_jct_s);
+    print_seconds(out, summary->makespan_s);
+    fprintf(out, " %8zu %14ju", run->repatch_count, (uintmax_t)summary->circuits_moved);
+    if (runner->is_checked)
+        fprintf(out, "  wrong %ju", (uintmax_t)runner->wrong);
+    if (runner->engine.ops->is_measured)
+        fprintf(out, ", frames lost %ju, dilation %g%s", (uintmax_t)runner->frames_lost,
+                runner->dilation, runner->host_limited ? ", host_limited" : "");
+    fputc('\n', out);
+}

@@ -1,0 +1,188 @@
+#include "controller/schedule/shift.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+
+/* Time for every rank to hear when to start. */
+#define START_NOTICE_NS (3 * NS_PER_MS)
+#define START_NOTICE_PER_RANK_NS (300 * NS_PER_US)
+
+static int64_t last_end(const struct shift *shift)
+{
+    return shift->end_count ? shift->ends[shift->end_count - 1] : shift->span->ready_ns;
+}
+
+/* When an iteration that has run for so long on the wall clock has got to. */
+static int64_t time_after(const struct shift *shift, const struct live_run *live, double wall_ns)
+{
+    double shrink = shift->span->owner->job->command ? 1 : live->runner->run->settings.book->shrink;
+
+    return last_end(shift) +
+           llround(CLAMP(wall_ns * shrink / live->runner->dilation, 1, (double)RUN_TIME_MAX_NS));
+}
+
+int64_t shift_clock(const struct shift *shift, const struct live_run *live)
+{
+    if (shift->phase == SHIFT_COMMAND)
+        return time_after(shift, live, (double)(clock_now() - shift->started_at));
+    return shift->phase == SHIFT_OVER ? shift->over_at : last_end(shift);
+}
+
+void shift_abandon(struct shift *shift, const struct live_run *live, enum span_state outcome)
+{
+    bool is_iterating = shift->phase == SHIFT_ORDERED && shift->order.kind == ORDER_RUN;
+
+    shift->over_at = is_iterating
+                         ? time_after(shift, live, (double)(clock_now() - shift->started_at))
+                         : shift_clock(shift, live);
+    shift->phase = SHIFT_OVER;
+    shift->outcome = outcome;
+    crew_stop(&shift->crew);
+    command_stop(&shift->command);
+}
+
+void shift_free(struct shift *shift)
+{
+    crew_stop(&shift->crew);
+    command_stop(&shift->command);
+    free(shift->ends);
+    free(shift);
+}
+
+static int launch(struct shift *shift, const struct live_run *live, struct error *err)
+{
+    const struct workshop workshop = {&shift->placed, .traffic = shift->span->tempo->traffic};
+    char **words = shift->span->owner->job->command;
+
+    shift->phase = words ? SHIFT_COMMAND : SHIFT_JOINING;
+    shift->started_at = clock_now();
+    if (words)
+        return command_start(&shift->command, words, live->runner->run->settings.list->folder,
+                             live->daemon.dir, &shift->placed, err);
+    return crew_launch(&shift->crew, &live->daemon, &workshop, shift->placed.job.id, err);
+}
+
+static void give_order(struct shift *shift, enum order_kind kind)
+{
+    shift->phase = SHIFT_ORDERED;
+    shift->order.kind = kind;
+    crew_send(&shift->crew, shift->order);
+}
+
+static int finish_iteration(struct shift *shift, const struct live_run *live, struct error *err)
+{
+    if (!ARRAY_RESERVE(shift->ends, shift->end_capacity, shift->end_count + 1))
+        return error_no_memory(err);
+    shift->ends[shift->end_count] = time_after(shift, live, shift->iteration_wall_ns);
+    if (++shift->end_count == shift->span->wanted) {
+        shift->phase = SHIFT_OVER;
+        shift->outcome = SPAN_DONE;
+        shift->over_at = last_end(shift);
+    }
+    return 0;
+}
+
+/* A hop is late by the rank's turn on a core, and by what the daemon adds. */
+static void weigh_ranks(const struct shift *shift, struct live_run *live)
+{
+    double busy_ns = 0;
+    double turns = 0;
+    int64_t starved_ns = 0;
+
+    for (uint32_t rank = 0; rank < shift->crew.size; rank++) {
+        const struct reply *reply = &shift->crew.replies[rank];
+
+        busy_ns += (double)(reply->usage.cpu_ns + reply->usage.wait_ns);
+        turns += (double)reply->usage.turns;
+        starved_ns = MAX(starved_ns, reply->counters.starved_ns);
+        live->runner->retransmits += reply->counters.retransmits;
+    }
+    live->wall_ns += shift->iteration_wall_ns;
+    live->hop_crossings += (double)shift->chain_crossings;
+    live->host_delay_ns +=
+        (double)starved_ns + busy_ns / fmax(turns, 1) * (double)shift->chain_crossings;
+}
+
+static void begin_iteration(struct shift *shift, struct live_run *live)
+{
+    shift->order.salt = live->salt++;
+    give_order(shift, ORDER_FILL);
+}
+
+/* Every rank has replied. */
+static int follow_order(struct shift *shift, struct live_run *live, struct error *err)
+{
+    const struct crew *crew = &shift->crew;
+    int rc = 0;
+
+    switch (shift->order.kind) {
+    case ORDER_PREPARE:
+        begin_iteration(shift, live);
+        break;
+    case ORDER_FILL:
+        shift->started_at = clock_now() + START_NOTICE_NS + crew->size * START_NOTICE_PER_RANK_NS;
+        shift->order.start_at = shift->started_at;
+        give_order(shift, ORDER_RUN);
+        break;
+    case ORDER_RUN:
+        shift->iteration_wall_ns = 0;
+        for (uint32_t rank = 0; rank < crew->size; rank++)
+            shift->iteration_wall_ns =
+                fmax(shift->iteration_wall_ns,
+                     (double)(crew->replies[rank].done_at - shift->started_at));
+        give_order(shift, ORDER_REPORT);
+        break;
+    case ORDER_REPORT:
+        weigh_ranks(shift, live);
+        give_order(shift, ORDER_CHECK);
+        break;
+    default:
+        for (uint32_t rank = 0; rank < crew->size; rank++)
+            live->runner->wrong += crew->replies[rank].wrong;
+        rc = finish_iteration(shift, live, err);
+        if (rc == 0 && shift->phase != SHIFT_OVER)
+            begin_iteration(shift, live);
+    }
+    return rc;
+}
+
+static int step(struct shift *shift, struct live_run *live, struct error *err)
+{
+    int rc;
+
+    switch (shift->phase) {
+    case SHIFT_DARK:
+        return clock_now() < shift->lit_at ? 0 : launch(shift, live, err);
+    case SHIFT_COMMAND:
+        rc = command_poll(&shift->command, err);
+        shift->iteration_wall_ns = (double)(clock_now() - shift->started_at);
+        return rc <= 0 ? rc : finish_iteration(shift, live, err);
+    case SHIFT_OVER:
+        return 0;
+    default:
+        rc = crew_collect(&shift->crew, err);
+        if (rc < 0 || shift->crew.awaited)
+            return rc;
+        if (shift->phase == SHIFT_ORDERED)
+            return follow_order(shift, live, err);
+        shift->order =
+            (struct order){.spec = shift->span->tempo->spec, .dilation = live->runner->dilation};
+        give_order(shift, ORDER_PREPARE);
+        return 0;
+    }
+}
+
+int shift_step(struct shift *shift, struct live_run *live, struct error *err)
+{
+    int rc = step(shift, live, &shift->failure);
+
+    if (rc == -EPIPE) {
+        *err = shift->failure;
+        return rc;
+    }
+    if (rc < 0)
+        shift_abandon(shift, live, SPAN_FAILED);
+    return 0;
+}

@@ -1,0 +1,64 @@
+/*
+ * One span, run for real. It keeps its own clock, in fabric time, which moves only while an
+ * iteration runs: starting processes and checking data cost a job nothing.
+ */
+#ifndef CONTROLLER_SCHEDULE_SHIFT_H
+#define CONTROLLER_SCHEDULE_SHIFT_H
+
+#include "controller/engines/crew.h"
+#include "controller/schedule/command.h"
+#include "controller/schedule/runner.h"
+
+enum shift_phase {
+    SHIFT_DARK,
+    SHIFT_JOINING,
+    SHIFT_ORDERED, /* its ranks carry out `order` */
+    SHIFT_COMMAND,
+    SHIFT_OVER,
+};
+
+/* What all shifts of a run share, and add to. */
+struct live_run {
+    struct runner *runner;
+    struct private_daemon daemon;
+    uint64_t salt;
+    double wall_ns;       /* of all iterations */
+    double host_delay_ns; /* what the ranks' evidence lays on this machine */
+    double hop_crossings; /* at each of which the daemon adds its own delay */
+};
+
+struct shift {
+    struct span *span;
+    struct fabric placed;      /* a shallow copy of the shard, with its job */
+    struct port_ref lone_port; /* for a job on one host */
+    int64_t lit_at;            /* on the wall clock */
+    uint64_t chain_crossings;
+
+    enum shift_phase phase;
+    struct order order;
+    struct crew crew;
+    struct command command;
+    int64_t started_at; /* the iteration, on the wall clock */
+    double iteration_wall_ns;
+    bool has_joined;
+    uint64_t drops_before;
+
+    int64_t *ends; /* of the iterations so far */
+    size_t end_count;
+    size_t end_capacity;
+    enum span_state outcome; /* once it is over */
+    int64_t over_at;
+    struct error failure;
+};
+
+/* Does what can be done without waiting. Only the daemon's death is an error. */
+int shift_step(struct shift *shift, struct live_run *live, struct error *err);
+
+/* The time up to which its progress is known. */
+int64_t shift_clock(const struct shift *shift, const struct live_run *live);
+
+/* Ends its processes now. The iteration that was running is lost. */
+void shift_abandon(struct shift *shift, const struct live_run *live, enum span_state outcome);
+void shift_free(struct shift *shift);
+
+#endif

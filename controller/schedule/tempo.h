@@ -1,0 +1,50 @@
+/* The progress model: a job at one shape has a plan, a shard, and a time for each iteration. */
+#ifndef CONTROLLER_SCHEDULE_TEMPO_H
+#define CONTROLLER_SCHEDULE_TEMPO_H
+
+#include "base/map.h"
+#include "controller/engines/engine.h"
+#include "controller/schedule/jobs.h"
+#include "controller/schedule/site.h"
+
+/* What a trace's durations are taken to have run on. */
+#define REFERENCE_FABRIC "one ideal switch, with one 100G port for each host"
+
+/* Jobs that are planned alike share these. */
+struct tempo {
+    struct fabric *shard;    /* of its ranks, one to a host; NULL if the plan is refused */
+    struct traffic *traffic; /* shrunk; NULL for a job with no model */
+    struct work_spec spec;   /* how its all-reduces run */
+    uint64_t batch;          /* samples in an iteration */
+    double iteration_ns;     /* modelled */
+    struct error *refusal;   /* why the job cannot run at this shape */
+    bool is_bad_input;       /* its flags are the reason, not its memory */
+};
+
+/* Start with the first three set. */
+struct tempo_book {
+    const struct site *site;
+    double shrink;
+    struct host_costs costs;
+    struct map models;
+    struct map tempos;
+};
+
+/* Tempos last as long as the book. */
+void tempo_book_close(struct tempo_book *book);
+
+int tempo_find(struct tempo_book *book, const struct job *job, const struct shape *shape,
+               uint32_t hosts, const struct tempo **tempo, struct error *err);
+
+/* The job on the reference fabric, on the cluster's largest hosts. */
+int tempo_of_reference(struct tempo_book *book, const struct job *job, uint32_t workers,
+                       const struct tempo **tempo, struct error *err);
+
+/* Whether the job's model, which has a tempo, is a rough table and not a real profile. */
+bool tempo_is_stand_in(const struct tempo_book *book, const struct job *job);
+
+/* One iteration on a virtual clock, at full size. Adds to @p wrong if the engine checks. */
+int tempo_measure(const struct tempo_book *book, const struct tempo *tempo, struct engine *engine,
+                  double *iteration_ns, uint64_t *wrong, struct error *err);
+
+#endif
