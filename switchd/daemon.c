@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "switchd/frames.h"
+#include "switchd/kernel_port.h"
 #include "switchd/vhost_port.h"
 
 /* For DPDK and libuv, and for control clients that each hold a capture file. */
@@ -83,14 +84,22 @@ int daemon_check_ports(const struct daemon *daemon, const struct fabric *fabric,
     return 0;
 }
 
+static int create_port(struct daemon *daemon, struct port_ref name, struct port **port,
+                       struct error *err)
+{
+    if (daemon->namespaces)
+        return kernel_port_create(daemon->dir, name, daemon->forwarder, port, err);
+    return vhost_port_create(daemon->dir, name, daemon->forwarder, &daemon->client_changed, port,
+                             err);
+}
+
 static int open_port(struct daemon *daemon, struct port_ref name, struct error *err)
 {
     struct port *port = daemon_port(daemon, name);
     int rc = 0;
 
     if (!port) {
-        rc = vhost_port_create(daemon->dir, name, daemon->forwarder, &daemon->client_changed, &port,
-                               err);
+        rc = create_port(daemon, name, &port, err);
         if (rc == 0)
             rc = forwarder_add_port(daemon->forwarder, port, err);
         if (rc < 0)

@@ -20,6 +20,7 @@ struct daemon {
     struct rpc_server server;
     struct forwarder *forwarder;
     bool busy_poll;
+    bool namespaces; /* its ports are kernel interfaces */
     bool has_failed; /* it is stopping, and `failure` says why */
     struct error failure;
 

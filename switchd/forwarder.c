@@ -90,7 +90,7 @@ static void make_ready(struct forwarder *forwarder, struct port *port)
 
 static void set_wakeups(struct port *port, bool wanted)
 {
-    if (port->wakes_us != wanted)
+    if (port->wakes_us != wanted && port->ops->want_wakeups)
         port->ops->want_wakeups(port, wanted);
     port->wakes_us = wanted;
 }
@@ -385,8 +385,8 @@ static void attach(struct network *network, void *argument)
     (void)network;
     drop_arrivals(change->forwarder, port);
     port->attached = true;
-    port->wakes_us = false;
-    port->ops->want_wakeups(port, false);
+    port->wakes_us = true; /* as a new client starts */
+    set_wakeups(port, false);
     make_ready(change->forwarder, port);
 }
 

@@ -27,6 +27,7 @@ struct options {
     const char *cores;
     double dilation;
     bool busy_poll;
+    bool namespaces;
     bool temporary;
     struct fabric_options fabric;
 };
@@ -40,6 +41,8 @@ static const struct setting option_table[] = {
             .help = "run only on these cores, such as 2-3"),
     SETTING("busy-poll", parse_bool, struct options, busy_poll,
             .help = "never sleep: takes a core, and answers sooner"),
+    SETTING("netns", parse_bool, struct options, namespaces,
+            .help = "ports are interfaces in a namespace for each host, for 'weft up'"),
     SETTING("temporary", parse_bool, struct options, temporary,
             .help = "end with standard input, and remove DIR, which must start empty"),
     {0},
@@ -87,12 +90,6 @@ static bool is_empty(const char *dir)
     return entries <= 2; /* itself and its parent */
 }
 
-static void remove_sockets(const char *dir)
-{
-    private_folder_sweep(dir, CONTROL_SOCKET_NAME);
-    private_folder_sweep(dir, VHOST_SOCKET_PATTERN);
-}
-
 /* The lock lasts as long as the process. Whatever its holder finds in the directory is stale. */
 static int claim_dir(const struct options *options, struct error *err)
 {
@@ -118,7 +115,7 @@ static int claim_dir(const struct options *options, struct error *err)
     }
     if (options->temporary && !is_empty(options->dir))
         return error_input(err, "--temporary would remove %s, which is not empty", options->dir);
-    remove_sockets(options->dir);
+    private_folder_sweep(options->dir, DAEMON_FILES_PATTERN);
     private_folder_sweep(options->dir, STATE_DRAFT_PATTERN);
     return 0;
 }
@@ -184,6 +181,7 @@ static int serve(const struct options *options, struct fabric *fabric, struct er
 
     daemon.dir = options->dir;
     daemon.busy_poll = options->busy_poll;
+    daemon.namespaces = options->namespaces;
     daemon.loop = uv_default_loop();
 
     int rc = daemon.loop ? watch_for_the_end(daemon.loop, options->temporary, err)
@@ -241,7 +239,7 @@ static int run(int argc, char **argv, struct error *err)
         return rc;
     }
     rc = serve(&options, fabric, err);
-    remove_sockets(options.dir);
+    private_folder_sweep(options.dir, DAEMON_FILES_PATTERN);
     if (options.temporary)
         private_folder_remove(options.dir);
     return rc;

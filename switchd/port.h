@@ -28,7 +28,7 @@ struct port_ops {
 
     /*
      * Whether the client signals the descriptor given to forwarder_watch() when it sends. A frame
-     * that a receive() after this call misses is sure to be signalled.
+     * that a receive() after this call misses is sure to be signalled. NULL if it always does.
      */
     void (*want_wakeups)(struct port *port, bool wanted);
 };

@@ -6,7 +6,6 @@
 
 #include "switchd/forwarder.h"
 
-#define VHOST_SOCKET_PATTERN "h+([0-9]).+([0-9]).sock"
 /* The socket, the connection, two events for each queue, the client's memory and its channel. */
 #define VHOST_PORT_DESCRIPTORS 9U
 

@@ -4,6 +4,7 @@
 
 #include "controller/cli/ctl.h"
 #include "controller/engines/replay_time.h"
+#include "controller/hosts/hosts.h"
 #include "controller/report/json.h"
 #include "fabric/fabric_file.h"
 #include "topologies/load.h"
@@ -70,14 +71,22 @@ static int check_no_job_runs(struct ctl *ctl, double dilation, struct error *err
     return rc;
 }
 
-static int describe_change(const struct change *change, const char *typed, json_t **params,
-                           struct error *err)
+static int describe_change(const char *dir, const struct change *change, const char *typed,
+                           json_t **params, struct error *err)
 {
     struct fabric *fabric;
     int rc = fabric_load(typed, &change->fabric, &fabric, err);
 
     if (rc < 0)
         return rc;
+
+    int form = hosts_running_form(dir, err);
+
+    rc = form < 0 ? form : hosts_admit((enum hosts_form)form, fabric, err);
+    if (rc < 0) {
+        fabric_free(fabric);
+        return rc;
+    }
 
     char *text = fabric_file_text(fabric);
 
@@ -105,7 +114,7 @@ static int transact(struct ctl *ctl, bool commits, int argc, char **argv, json_t
         return first;
     ctl->seed = change.fabric.seed;
 
-    int rc = describe_change(&change, argv[first], &params, err);
+    int rc = describe_change(ctl->dir, &change, argv[first], &params, err);
 
     if (rc == 0 && commits && change.dilation != 0)
         rc = check_no_job_runs(ctl, change.dilation, err);
@@ -117,6 +126,8 @@ static int transact(struct ctl *ctl, bool commits, int argc, char **argv, json_t
             rc = 0;
     }
     json_decref(params);
+    if (rc == 0 && commits && (rc = hosts_update(ctl->dir, err)) < 0)
+        error_prefix(err, "the fabric is patched, but its hosts are not ready");
     if (rc == 0 && change.wait) {
         rc = daemon_await(&ctl->client, *result, err);
         json_object_set_new(*result, "wall_wait_us", json_real(0));

@@ -1,14 +1,15 @@
-#include <signal.h>
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include "base/flags.h"
 #include "base/private_folder.h"
 #include "controller/cli/commands.h"
 #include "controller/daemon/dir.h"
 #include "controller/daemon/job.h"
-#include "controller/daemon/launch.h"
-
-#define PATIENCE_NS (5 * NS_PER_S)
+#include "controller/hosts/hosts.h"
+#include "switchd/protocol.h"
 
 struct down_options {
     const char *dir;
@@ -19,23 +20,24 @@ static const struct setting option_table[] = {DAEMON_DIR_ROW(struct down_options
 static const struct usage usage = {
     .command = "weft down",
     .arguments = "[OPTIONS]",
-    .summary = "Stop the daemon. Its fabric stays saved in DIR, for 'weft up'.",
+    .summary = "Stop the daemon, with its namespaces or guests. Its fabric stays saved in DIR, for "
+               "'weft up'.",
     .example = "weft down --dir /tmp/panel",
 };
 
-static int stop(struct daemon_client *client, struct error *err)
+/* Only while no daemon holds the directory, as one that is just starting does. */
+static void clear_up(const char *dir)
 {
-    int64_t deadline = clock_now() + PATIENCE_NS;
+    int folder = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-    client->timeout_ns = PATIENCE_NS;
-    daemon_call(client, "shutdown", NULL, NULL, err);
-    if (client->pid > 0 && process_await_end(client->pid, deadline))
-        return 0;
-    /* The kernel named this process as the one that serves our socket. Its state is on disk. */
-    if (client->pid > 0 && kill(client->pid, SIGKILL) == 0 &&
-        process_await_end(client->pid, clock_now() + PATIENCE_NS))
-        return 0;
-    return error_set(err, ETIMEDOUT, "the daemon (process %d) does not stop", client->pid);
+    if (folder < 0)
+        return;
+    if (private_folder_check(dir, &(struct error){""}) == 0 &&
+        flock(folder, LOCK_EX | LOCK_NB) == 0) {
+        hosts_clear(dir);
+        private_folder_sweep(dir, "@(" JOB_FILE_PATTERN "|" DAEMON_FILES_PATTERN ")");
+    }
+    close(folder);
 }
 
 int command_down(int argc, char **argv, struct error *err)
@@ -54,12 +56,12 @@ int command_down(int argc, char **argv, struct error *err)
 
     if (rc == -ENOENT) {
         fprintf(stderr, "weft: no daemon is running in %s\n", options.dir);
-        return 0;
+        rc = 0;
+    } else if (rc == 0) {
+        rc = daemon_stop(&client, err);
     }
     if (rc == 0)
-        rc = stop(&client, err);
-    if (rc == 0)
-        private_folder_sweep(options.dir, JOB_FILE_PATTERN);
+        clear_up(options.dir);
     daemon_disconnect(&client);
     return rc;
 }

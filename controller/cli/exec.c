@@ -7,7 +7,7 @@
 #include "controller/daemon/dir.h"
 #include "controller/daemon/job.h"
 #include "controller/daemon/supervisor.h"
-#include "fabric/fabric_file.h"
+#include "controller/hosts/hosts.h"
 #include "fabric/shard.h"
 #include "nic/endpoint.h"
 
@@ -25,9 +25,10 @@ static const struct setting option_table[] = {
 
 static const struct usage usage = {
     .command = "weft exec",
-    .arguments = "[OPTIONS] HOST|all -- COMMAND...",
+    .arguments = "[OPTIONS] HOST|all [-- COMMAND...]",
     .summary = "Run COMMAND as a rank on one host of the running fabric, such as h2, or on all of "
-               "them.\nThe exit status is that of the first rank to fail.",
+               "them.\nThe exit status is that of the first rank to fail. With no COMMAND, a shell "
+               "on HOST.",
     .example = "weft exec all -- weft-perf -b 1M -e 16M",
 };
 
@@ -66,8 +67,7 @@ static int set_environment(const char *dir, const struct fabric *job, struct err
         return rc;
     snprintf(dilation, sizeof(dilation), "%.15g", job->job.dilation);
     if (setenv("WEFT_FABRIC", path, 1) || setenv("WEFT_DIR", full_dir, 1) ||
-        setenv("WEFT_DILATION", dilation, 1) || setenv("WEFT_TRANSPORT", "dpdk", 0) ||
-        setenv("WEFT_ALGO", "auto", 0) ||
+        setenv("WEFT_DILATION", dilation, 1) || setenv("WEFT_ALGO", "auto", 0) ||
         setenv("WEFT_TIMEOUT", format_time(ENDPOINT_DEFAULT_TIMEOUT_NS).text, 0))
         return error_no_memory(err);
     return 0;
@@ -83,31 +83,63 @@ static int await_light(const struct daemon_client *client, const json_t *describ
     return daemon_await(client, described, err);
 }
 
-static int prepare(const struct exec_options *options, const char *target, struct fabric **job,
-                   struct rank_set *ranks, struct error *err)
+/* Open MPI then starts its processes on other hosts by itself. */
+static int offer_remote_shell(struct error *err)
 {
+    char program[PATH_MAX];
+    char agent[PATH_MAX + sizeof(" shell")];
+
+    if (sibling_program(HOST_PROGRAM, program, err) < 0)
+        return -EIO;
+    snprintf(agent, sizeof(agent), "%s shell", program);
+    return setenv("OMPI_MCA_plm_rsh_agent", agent, 0) ? error_no_memory(err) : 0;
+}
+
+static int suit_hosts(const struct daemon_client *client, struct rank_set *ranks, struct error *err)
+{
+    static const char *const transports[] = {
+        [HOSTS_SOCKETS] = "dpdk", [HOSTS_NETNS] = "tcp", [HOSTS_VM] = "verbs"};
+    int form = hosts_running_form(ranks->dir, err);
+
+    if (form < 0)
+        return form;
+    if (form != HOSTS_SOCKETS || !ranks->command)
+        ranks->enter = host_exec;
+    /* Ranks on sockets outlive a daemon, and attach to the next. */
+    if (form != HOSTS_SOCKETS)
+        ranks->lifeline = client->socket;
+    if (setenv("WEFT_TRANSPORT", transports[form], 0))
+        return error_no_memory(err);
+    return form == HOSTS_NETNS ? offer_remote_shell(err) : 0;
+}
+
+static int run_ranks(const struct exec_options *options, const char *target, char **command,
+                     struct error *err)
+{
+    struct rank_set ranks = {.command = command, .dir = options->dir};
     struct daemon_client client;
+    struct fabric *job = NULL;
     json_t *described = NULL;
     int rc = daemon_connect(&client, options->dir, err);
 
     if (rc == 0)
-        rc = daemon_call(&client, "job", json_pack("{s:s*}", "hosts", options->hosts), &described,
-                         err);
-    if (rc == 0) {
-        const json_t *text = json_object_get(described, "fabric");
-
-        rc = fabric_file_parse("the running fabric", json_string_value(text),
-                               json_string_length(text), &FABRIC_SETTINGS_UNSET, job, err);
-    }
-    ranks->job = *job;
+        rc = daemon_job(&client, options->hosts, &job, &described, err);
+    ranks.job = job;
     if (rc == 0)
-        rc = choose_ranks(target, ranks, err);
+        rc = choose_ranks(target, &ranks, err);
     if (rc == 0)
-        rc = set_environment(options->dir, *job, err);
+        rc = set_environment(options->dir, job, err);
+    if (rc == 0)
+        rc = suit_hosts(&client, &ranks, err);
     if (rc == 0)
         rc = await_light(&client, described, err);
     json_decref(described);
+    if (!ranks.lifeline)
+        daemon_disconnect(&client);
+    if (rc == 0)
+        rc = supervise_ranks(&ranks, err);
     daemon_disconnect(&client);
+    fabric_free(job);
     return rc;
 }
 
@@ -115,7 +147,6 @@ int command_exec(int argc, char **argv, struct error *err)
 {
     struct exec_options options = {daemon_default_dir()};
     const struct flag_group groups[] = {{"Options", option_table, &options}, {0}};
-    struct fabric *job = NULL;
     struct shard shard;
     int dashes = 1;
 
@@ -126,19 +157,15 @@ int command_exec(int argc, char **argv, struct error *err)
 
     if (first <= 0)
         return first;
-    if (dashes - first != 1 || dashes + 1 >= argc)
+
+    bool wants_shell = dashes == argc && dashes - first == 1 && strcmp(argv[first], "all") != 0;
+
+    if (!wants_shell && (dashes - first != 1 || dashes + 1 >= argc))
         return error_input(err, "write one host or 'all', then '--' and a command: %s",
                            usage.example);
     if (options.hosts && parse_shard(options.hosts, &shard, err) < 0) {
         error_prefix(err, "--hosts");
         return -EINVAL;
     }
-
-    struct rank_set ranks = {.command = argv + dashes + 1};
-    int rc = prepare(&options, argv[first], &job, &ranks, err);
-
-    if (rc == 0)
-        rc = supervise_ranks(&ranks, err);
-    fabric_free(job);
-    return rc;
+    return run_ranks(&options, argv[first], wants_shell ? NULL : argv + dashes + 1, err);
 }

@@ -5,33 +5,36 @@
 #include "controller/daemon/dir.h"
 #include "controller/daemon/launch.h"
 #include "controller/engines/replay_time.h"
+#include "controller/hosts/hosts.h"
 #include "topologies/load.h"
 
 struct up_options {
     const char *dir;
-    int form; /* in which hosts get their ports */
+    struct hosts_options hosts;
     struct daemon_options daemon;
     struct fabric_options fabric;
 };
 
-static int parse_form(const char *text, void *field, struct error *err)
-{
-    static const char *const forms[] = {"sockets"};
-
-    *(int *)field = parse_choice(text, forms, ARRAY_SIZE(forms), err);
-    return MIN(*(int *)field, 0);
-}
-
 static const struct setting option_table[] = {
     DAEMON_DIR_ROW(struct up_options),
-    SETTING("as", parse_form, struct up_options, form, .value = "sockets",
-            .help = "each host port is a vhost-user socket in DIR"),
+    SETTING("as", parse_hosts_form, struct up_options, hosts.form, .value = "sockets|netns|vm",
+            .help = "hosts are vhost-user sockets in DIR, namespaces or guests (sockets)"),
     SETTING("dilation", parse_factor, struct up_options, daemon.dilation, .value = "N",
             .help = "divides rates and multiplies delays (1)"),
     SETTING("cores", parse_text, struct up_options, daemon.cores, .value = "LIST",
             .help = "run the daemon only on these cores, such as 2-3"),
     SETTING("busy-poll", parse_bool, struct up_options, daemon.busy_poll,
             .help = "the daemon never sleeps: it takes a core, and answers sooner"),
+    {0},
+};
+
+static const struct setting guest_table[] = {
+    SETTING("memory", parse_size, struct hosts_options, memory_bytes, .value = "SIZE",
+            .help = "of each guest (512M)"),
+    SETTING("cpus", parse_positive, struct hosts_options, cpus, .value = "N",
+            .help = "of each guest (1)"),
+    SETTING("share", parse_text, struct hosts_options, share, .value = "FOLDER",
+            .help = "where what guests write reaches this machine"),
     {0},
 };
 
@@ -51,7 +54,13 @@ static int start(const struct up_options *options, struct error *err)
 
     if (rc < 0)
         return rc;
-    rc = daemon_call(&client, "status", NULL, &status, err);
+    rc = hosts_start(options->dir, &options->hosts, err);
+    if (rc < 0) {
+        daemon_stop(&client, &(struct error){""});
+        hosts_clear(options->dir);
+    }
+    if (rc == 0)
+        rc = daemon_call(&client, "status", NULL, &status, err);
     if (rc == 0) {
         printf("%lld hosts and %zu circuits are up in %s, at dilation %g (process %d)\n",
                json_integer_value(json_object_get(status, "hosts")),
@@ -68,6 +77,7 @@ int command_up(int argc, char **argv, struct error *err)
     struct up_options options = {.dir = daemon_default_dir(), .fabric = COMMAND_FABRIC_OPTIONS};
     const struct flag_group groups[] = {
         {"Options", option_table, &options},
+        {"Guests", guest_table, &options.hosts},
         {"Fabric options", fabric_option_table, &options.fabric},
         {0},
     };
@@ -83,6 +93,8 @@ int command_up(int argc, char **argv, struct error *err)
                           : fabric_settings_refuse_unused(&options.fabric.settings, err);
 
     options.daemon.fabric = fabric;
+    if (rc == 0)
+        rc = hosts_prepare(&options.hosts, &options.daemon, err);
     if (rc == 0)
         rc = start(&options, err);
     fabric_free(fabric);

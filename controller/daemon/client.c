@@ -244,3 +244,20 @@ int daemon_apply(struct daemon_client *client, const struct fabric *fabric, doub
     json_decref(result);
     return rc;
 }
+
+int daemon_job(struct daemon_client *client, const char *hosts, struct fabric **job,
+               json_t **result, struct error *err)
+{
+    json_t *described = NULL;
+    int rc = daemon_call(client, "job", json_pack("{s:s*}", "hosts", hosts), &described, err);
+    const json_t *text = json_object_get(described, "fabric");
+
+    if (rc == 0)
+        rc = fabric_file_parse("the running fabric", json_string_value(text),
+                               json_string_length(text), &FABRIC_SETTINGS_UNSET, job, err);
+    if (result)
+        *result = described;
+    else
+        json_decref(described);
+    return rc;
+}

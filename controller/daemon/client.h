@@ -45,6 +45,13 @@ int daemon_receive(struct daemon_client *client, int64_t deadline, json_t **mess
 int daemon_apply(struct daemon_client *client, const struct fabric *fabric, double dilation,
                  struct repatch *repatch, struct error *err);
 
+/*
+ * The fabric of a job on @p hosts, or with NULL the whole one. The caller frees it and @p result,
+ * which may be NULL, after any outcome.
+ */
+int daemon_job(struct daemon_client *client, const char *hosts, struct fabric **job,
+               json_t **result, struct error *err);
+
 /* How long the panel still needs, by the result of `stage`, `commit` or `job`; and that wait. */
 int64_t daemon_wait_ns(const json_t *result);
 int daemon_await(const struct daemon_client *client, const json_t *result, struct error *err);

@@ -127,6 +127,8 @@ static int spawn_daemon(struct launch *launch, struct error *err)
     }
     if (options->busy_poll)
         argv[argc++] = "--busy-poll";
+    if (options->namespaces)
+        argv[argc++] = "--netns";
     if (launch->lifeline >= 0)
         argv[argc++] = "--temporary";
     if (options->fabric) {
@@ -261,4 +263,19 @@ void daemon_stop_private(struct private_daemon *daemon)
     close(daemon->lifeline);
     end_child(daemon->pid, STOP_PATIENCE_NS);
     private_folder_remove(daemon->dir);
+}
+
+int daemon_stop(struct daemon_client *client, struct error *err)
+{
+    int64_t deadline = clock_now() + STOP_PATIENCE_NS;
+
+    client->timeout_ns = STOP_PATIENCE_NS;
+    daemon_call(client, "shutdown", NULL, NULL, err);
+    if (client->pid > 0 && process_await_end(client->pid, deadline))
+        return 0;
+    /* The kernel named this process as the one that serves our socket. Its state is on disk. */
+    if (client->pid > 0 && kill(client->pid, SIGKILL) == 0 &&
+        process_await_end(client->pid, clock_now() + STOP_PATIENCE_NS))
+        return 0;
+    return error_set(err, ETIMEDOUT, "the daemon (process %d) does not stop", client->pid);
 }

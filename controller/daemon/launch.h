@@ -5,6 +5,7 @@
 #include <limits.h>
 
 #include "controller/daemon/client.h"
+#include "fabric/testbed.h"
 
 #define DAEMON_LOG_NAME "switchd.log"
 
@@ -13,6 +14,8 @@ struct daemon_options {
     double dilation;             /* 0 for 1, or for the saved one */
     const char *cores;           /* NULL for any */
     bool busy_poll;
+    bool namespaces;               /* hosts_prepare() sets it */
+    const struct testbed *testbed; /* NULL for none */
 };
 
 /* A daemon that belongs to this process. */
@@ -37,6 +40,9 @@ void daemon_stop_private(struct private_daemon *daemon);
 /* Starts a daemon in @p dir that outlives this process, and connects to it. */
 int daemon_start_detached(struct daemon_client *client, const char *dir,
                           const struct daemon_options *options, struct error *err);
+
+/* Returns once the daemon has ended, in good order if it will. */
+int daemon_stop(struct daemon_client *client, struct error *err);
 
 /* Waits for a process, a child or not, to end. False if it has not by the deadline. */
 bool process_await_end(pid_t pid, int64_t deadline);

@@ -7,6 +7,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,9 +41,24 @@ struct keeper {
     int64_t deadline;
 };
 
-static int shell_status(int status)
+int shell_status(int status)
 {
     return WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNALLED + WTERMSIG(status);
+}
+
+_Noreturn void become_command(char *const *command)
+{
+    execvp(command[0], command);
+
+    int status = errno == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+
+    fprintf(stderr, "weft: cannot run '%s': %s\n", command[0], strerror(errno));
+    _exit(status);
+}
+
+static uint32_t host_of(const struct rank_set *ranks, uint32_t rank)
+{
+    return fabric_job_port(ranks->job, (struct port_ref){rank, 0}).node;
 }
 
 static _Noreturn void become_rank(const struct keeper *keeper, uint32_t index)
@@ -50,11 +66,12 @@ static _Noreturn void become_rank(const struct keeper *keeper, uint32_t index)
     /* If one of these is set in a rank, then a launcher inside the rank has set it. */
     static const char *const launcher_ranks[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
                                                  "SLURM_PROCID", "RANK"};
-    char **command = keeper->ranks->command;
+    const struct rank_set *ranks = keeper->ranks;
+    struct error err;
     char rank[16];
 
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    snprintf(rank, sizeof(rank), "%u", keeper->ranks->first + index);
+    snprintf(rank, sizeof(rank), "%u", ranks->first + index);
     setenv("WEFT_RANK", rank, 1);
     setenv("WEFT_EXEC_RANK", rank, 1);
     for (size_t i = 0; i < ARRAY_SIZE(launcher_ranks); i++)
@@ -62,12 +79,11 @@ static _Noreturn void become_rank(const struct keeper *keeper, uint32_t index)
     if (index > 0)
         dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     sigprocmask(SIG_SETMASK, &keeper->original_mask, NULL);
-    execvp(command[0], command);
-
-    int status = errno == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
-
-    fprintf(stderr, "weft: cannot run '%s': %s\n", command[0], strerror(errno));
-    _exit(status);
+    if (!ranks->enter)
+        become_command(ranks->command);
+    ranks->enter(ranks->dir, host_of(ranks, ranks->first + index), ranks->command, &err);
+    fprintf(stderr, "weft: %s\n", err.text);
+    _exit(EXIT_RUN_FAILED);
 }
 
 static void signal_ranks(const struct keeper *keeper, int number)
@@ -85,7 +101,7 @@ static void end_ranks(struct keeper *keeper, int number)
 
 static void name_failure(const struct rank_set *ranks, uint32_t rank, int status)
 {
-    uint32_t host = fabric_job_port(ranks->job, (struct port_ref){rank, 0}).node;
+    uint32_t host = host_of(ranks, rank);
 
     if (WIFEXITED(status))
         fprintf(stderr, "weft: rank %u on h%u failed with exit status %d\n", rank, host,
@@ -120,6 +136,16 @@ static void reap(struct keeper *keeper)
                 note_end(keeper, i, status);
 }
 
+static void check_lifeline(struct keeper *keeper)
+{
+    struct pollfd lifeline = {keeper->ranks->lifeline, POLLRDHUP};
+
+    if (!lifeline.fd || poll(&lifeline, 1, 0) <= 0)
+        return;
+    fputs("weft: the fabric has gone down\n", stderr);
+    keeper->deadline = 0;
+}
+
 static void take_signal(struct keeper *keeper, const siginfo_t *received)
 {
     int number = received->si_signo;
@@ -129,6 +155,8 @@ static void take_signal(struct keeper *keeper, const siginfo_t *received)
         reap(keeper);
     } else if (number == SIGNAL_PARENT_GONE) {
         keeper->deadline = 0;
+    } else if (number == SIGIO) {
+        check_lifeline(keeper);
     } else if (number != SIGPIPE) {
         keeper->interrupted |= asks_to_end;
         /* Any other signal went to the whole process group, so the ranks have had it. */
@@ -174,7 +202,7 @@ static int kill_children(void)
 }
 
 /* The children of each one killed become the keeper's own, and go in the next pass. */
-static void kill_descendants(void)
+void kill_descendants(void)
 {
     for (int killed; (killed = kill_children()) > 0;)
         while (killed-- > 0)
@@ -204,6 +232,11 @@ static _Noreturn void keep(struct keeper *keeper)
 {
     prctl(PR_SET_CHILD_SUBREAPER, 1UL);
     prctl(PR_SET_PDEATHSIG, SIGNAL_PARENT_GONE);
+    if (keeper->ranks->lifeline) {
+        fcntl(keeper->ranks->lifeline, F_SETOWN, getpid());
+        fcntl(keeper->ranks->lifeline, F_SETFL, O_ASYNC);
+    }
+    check_lifeline(keeper);
     if (getppid() == keeper->parent)
         start_ranks(keeper);
     while (keeper->running && clock_now() < keeper->deadline) {
@@ -220,8 +253,8 @@ static _Noreturn void keep(struct keeper *keeper)
 
 static void block_signals(struct keeper *keeper)
 {
-    const int numbers[] = {SIGCHLD, SIGINT,  SIGTERM, SIGQUIT,
-                           SIGUSR1, SIGUSR2, SIGPIPE, SIGNAL_PARENT_GONE};
+    const int numbers[] = {SIGCHLD, SIGINT,  SIGTERM, SIGQUIT,           SIGUSR1,
+                           SIGUSR2, SIGPIPE, SIGIO,   SIGNAL_PARENT_GONE};
     struct sigaction hang_up;
 
     sigemptyset(&keeper->watched);

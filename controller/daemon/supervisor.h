@@ -9,6 +9,11 @@ struct rank_set {
     uint32_t first;
     uint32_t count;
     char **command;
+
+    /* For ranks that are not plain processes of this machine. It returns only on failure. */
+    int (*enter)(const char *dir, uint32_t host, char *const *command, struct error *err);
+    const char *dir;
+    int lifeline; /* if not 0, a socket: the ranks are killed when its other end closes */
 };
 
 /*
@@ -17,5 +22,14 @@ struct rank_set {
  * Returns that rank's exit status as a shell gives it, or 0. Call it with no other thread running.
  */
 int supervise_ranks(const struct rank_set *ranks, struct error *err);
+
+/* execvp(), which on failure says why and exits as a shell would. */
+_Noreturn void become_command(char *const *command);
+
+/* A wait status as a shell gives it. */
+int shell_status(int status);
+
+/* For a subreaper: kills and collects every process below it. */
+void kill_descendants(void);
 
 #endif

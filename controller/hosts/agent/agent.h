@@ -1,0 +1,16 @@
+/* The jobs of weft-host, which `weft` runs. Each returns 0 or a negative errno. */
+#ifndef CONTROLLER_HOSTS_AGENT_AGENT_H
+#define CONTROLLER_HOSTS_AGENT_AGENT_H
+
+#include "base/error.h"
+
+/* On the machine: runs QEMU, and joins clients to its line until the guest or the daemon ends. */
+int agent_keep(char **qemu, struct error *err);
+
+/* In a guest, as its first process: serves the line. */
+int agent_serve(struct error *err);
+
+/* In a process of its own: serves one session. */
+void agent_session(int socket);
+
+#endif
