@@ -123,7 +123,8 @@ struct liveness {
     int64_t interval_ns;
     int64_t beat_ns; /* the unit of patience: a part of the timeout, or more on a slow fabric */
     int64_t beat_at;
-    int64_t stranger_since; /* when another job's heartbeats began; 0 if none has come */
+    int64_t stranger_since; /* the first and last of an unbroken run of another job's heartbeats */
+    int64_t stranger_at;
     bool is_waiting;
     bool is_joining;
     enum parting parting;

@@ -256,8 +256,9 @@ void liveness_on_stranger(struct endpoint *endpoint, const struct frame *frame)
 {
     struct liveness *liveness = &endpoint->liveness;
 
-    if (!liveness->stranger_since)
+    if (endpoint->now - liveness->stranger_at > 2 * liveness->interval_ns)
         liveness->stranger_since = endpoint->now;
+    liveness->stranger_at = endpoint->now;
     if (endpoint->now - liveness->stranger_since >=
         STRANGER_AFTER_BEATS * liveness->interval_ns - liveness->interval_ns / 2)
         fail_fabric_mismatch(endpoint, frame);

@@ -51,7 +51,7 @@ Test(bench, live_runs_every_collective)
 
         cr_assert_str_eq(text_at(result, "collective"), collectives[i]);
         cr_assert_eq(json_number_at(result, "wrong"), 0);
-        cr_assert_gt(json_number_at(result, "frames"), 4 * 500000 / 9000);
+        cr_assert_gt(json_number_at(result, "frames"), 4 * 500000 / 9000.0);
     }
 }
 
