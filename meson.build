@@ -76,7 +76,7 @@ test_args = ['-DWEFT_SOURCE_DIR="@0@"'.format(meson.current_source_dir()), '-DWE
 foreach suite : ['unit', 'system']
   executable(suite + '-tests', src['tests' / suite], src['tests/support'], c_args: test_args, link_with: [controller, topologies, core], dependencies: controller_deps + [criterion])
 endforeach
-foreach d : ['tests/programs/daemon', 'tests/programs/library', 'tests/bench']
+foreach d : ['tests/programs/daemon', 'tests/programs/library', 'tests/programs/tune', 'tests/bench']
   if fs.exists(d / 'meson.build')
     subdir(d)
   endif
