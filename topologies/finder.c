@@ -243,12 +243,16 @@ static bool count_ports(struct finder *finder)
 {
     const struct finder_request *request = finder->request;
     double pair_bytes = request->rings_only ? 0 : traffic_pair_bytes(request->traffic);
+    double allreduce_bytes = traffic_allreduce_bytes(request->traffic);
 
     if (!list_grants(finder))
         return false;
-    share_ring_ports(finder,
-                     finder_ring_ports(request->degree, finder->one_way,
-                                       traffic_allreduce_bytes(request->traffic), pair_bytes));
+    if (request->ring_ports && pair_bytes > 0) {
+        allreduce_bytes = MIN(request->ring_ports, request->degree);
+        pair_bytes = request->degree - allreduce_bytes;
+    }
+    share_ring_ports(
+        finder, finder_ring_ports(request->degree, finder->one_way, allreduce_bytes, pair_bytes));
     if (request->rings_only)
         grant_rings(finder, finder->whole, request->degree, request->degree);
     if (!match_pairs(finder))

@@ -11,7 +11,8 @@ struct finder_request {
     const struct traffic *traffic; /* pooled; with nothing in it, every port goes to rings */
     uint32_t degree;               /* enough for a ring through all hosts */
     enum finder_rule rule;
-    bool rings_only; /* give all-reduce every port, whatever its share */
+    bool rings_only;     /* give all-reduce every port, whatever its share */
+    uint32_t ring_ports; /* if not 0, all-reduce's ports, in place of its share by bytes */
 };
 
 /* All-reduce's share of a host's ports, by the bytes of each kind. */

@@ -19,6 +19,7 @@ struct fabric_options {
     bool refine;
     traffic_timer_fn *time_traffic; /* the judge of refining; NULL for flows_price_traffic() */
     enum finder_rule rule;
+    uint32_t ring_ports;  /* see struct finder_request */
     double oversubscribe; /* 0 is 1 */
     bool equal_cost;
     const char *prices_path; /* NULL for the default list */

@@ -15,7 +15,8 @@ int wire_topoopt(struct spec *spec, struct wiring *wiring, struct error *err)
 
     const struct traffic none = {spec->hosts};
     struct finder_request request = {from_file ? from_file : options->traffic,
-                                     options->settings.degree, options->rule};
+                                     options->settings.degree, options->rule,
+                                     .ring_ports = options->ring_ports};
 
     if (!request.traffic)
         request.traffic = &none;

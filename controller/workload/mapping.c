@@ -7,6 +7,8 @@
 #define ALL_ORDERS_MAX 8
 #define MAPPED_STAGES_MAX 32
 #define WORTHWHILE (1 - 1e-9)
+/* Neighbouring stages go without a link only where no order gives them one. */
+#define NO_LINK_NS 1e12
 
 struct mapping {
     uint32_t count;
@@ -51,7 +53,7 @@ static bool try_order(struct mapping *mapping)
     for (uint32_t i = 0; i + 1 < mapping->count; i++) {
         double rate = mapping->rates[mapping->places[i]][mapping->places[i + 1]];
 
-        hops_ns += mapping->sent_bytes[i] / (rate > 0 ? rate : mapping->pcie_rate);
+        hops_ns += rate > 0 ? mapping->sent_bytes[i] / rate : NO_LINK_NS;
     }
     for (uint32_t i = 0; i < mapping->count && hops_ns + slowest_ns < mapping->best_ns; i++)
         if (mapping->excess_bytes[i] > 0)

@@ -6,7 +6,6 @@
 #include "controller/workload/candidates.h"
 #include "fabric/flow_iteration.h"
 #include "topologies/load.h"
-#include "topologies/specs.h"
 
 /* Memory that is freed at an instant is free for what starts then, whatever rounding says. */
 #define HANDOVER_NS 0.5
@@ -89,50 +88,16 @@ void plan_free(struct plan *plan)
     *plan = (struct plan){0};
 }
 
-/* TopologyFinder splits the ports by bytes, so a split is asked for by weighting the two kinds. */
-static bool weigh_traffic(const struct traffic *traffic, double ring_share,
-                          struct traffic *weighted)
-{
-    const double total = (double)SIZE_LIMIT;
-    double group_scale = total * ring_share / traffic_allreduce_bytes(traffic);
-    double pair_scale = total * (1 - ring_share) / traffic_pair_bytes(traffic);
-
-    for (const struct traffic_group *group = traffic->groups;
-         group < traffic->groups + traffic->group_count; group++)
-        if (!traffic_add_group(weighted, group->hosts, group->host_count,
-                               (uint64_t)((double)group->bytes * group_scale)))
-            return false;
-    for (size_t i = 0; i < traffic->pair_count; i++) {
-        struct traffic_pair pair = traffic->pairs[i];
-
-        pair.bytes = (uint64_t)((double)pair.bytes * pair_scale);
-        if (!traffic_add_pair(weighted, pair))
-            return false;
-    }
-    return true;
-}
-
 int plan_lay_fabric(const struct plan_request *request, const struct traffic *traffic,
                     struct fabric **fabric, struct error *err)
 {
     struct fabric_options options = request->fabric_options;
-    double degree = options.settings.degree ? options.settings.degree : SPEC_DEFAULT_DEGREE;
-    bool splits = request->options.ring_ports && traffic->group_count && traffic->pair_count;
-    struct traffic *weighted = splits ? traffic_create(traffic->hosts) : NULL;
     char spec[sizeof("topoopt:4294967295")];
-    int rc = 0;
 
-    *fabric = NULL;
-    if (splits &&
-        !(weighted &&
-          weigh_traffic(traffic, fmin(request->options.ring_ports / degree, 1), weighted)))
-        rc = error_no_memory(err);
     snprintf(spec, sizeof(spec), "topoopt:%u", traffic->hosts);
-    options.traffic = splits ? weighted : traffic;
-    if (rc == 0)
-        rc = fabric_load(spec, &options, fabric, err);
-    traffic_free(weighted);
-    return rc;
+    options.traffic = traffic;
+    options.ring_ports = request->options.ring_ports;
+    return fabric_load(spec, &options, fabric, err);
 }
 
 static int price_on(const struct fabric *fabric, const struct iteration_pricing *pricing,

@@ -13,8 +13,8 @@
 /* A strategy that is slower by this share is accepted one time in e. */
 #define TEMPERATURE 0.05
 /* Effort is counted in flows and not in seconds, so that a seed always gives the same plan. */
-#define WALK_EFFORT 1500000
-#define TOTAL_EFFORT 4500000
+#define WALK_EFFORT 1000000
+#define TOTAL_EFFORT 3000000
 #define FLOWS_PER_ALLREDUCE_HOST 8
 #define WORTHWHILE (1 - 1e-9)
 

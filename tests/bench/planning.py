@@ -1,0 +1,111 @@
+#!/usr/bin/env python3
+"""Prints the figures in docs/planning.md."""
+import argparse
+import json
+import pathlib
+import subprocess
+import tempfile
+import time
+
+WEFT = pathlib.Path(__file__).resolve().parents[2] / "build" / "weft"
+PIPELINE = "--hosts 8 --pp 8 --dp 1 --tp 1 --micro-batch-size 2 --micro-batches 32 --seq 1024"
+GPT2_XL = {"model_type": "gpt2", "n_embd": 1600, "n_head": 25, "n_positions": 1024,
+           "vocab_size": 50257}
+LAYERS_MAX = 1024
+COMPARED = ["vgg16", "bert-large", "gpt2-xl", "qwen3-8b", "mixtral-8x7b"]
+FABRICS = ["topoopt", "switch", "fattree", "expander", "ring"]
+
+
+def weft(words, folder=None):
+    done = subprocess.run([WEFT, *words.split(), "--json"], cwd=folder, capture_output=True,
+                          text=True, check=False)
+    if not done.stdout:
+        raise SystemExit(done.stderr)
+    return json.loads(done.stdout)
+
+
+def row(*cells):
+    print("|", " | ".join(str(cell) for cell in cells), "|", flush=True)
+
+
+def largest(savings, folder):
+    """The most layers of GPT-2 XL's width that fit, by bisection."""
+    low, high, parameters = 8, LAYERS_MAX + 1, 0
+    while high - low > 1:
+        layers = (low + high) // 2
+        (folder / "config.json").write_text(json.dumps({**GPT2_XL, "n_layer": layers}))
+        plan = weft(f"plan config.json {PIPELINE} --savings {savings}", folder)
+        if plan["fits"]:
+            low, parameters = layers, plan["parameters"]
+        else:
+            high = layers
+    return f"{low} layers, {parameters / 1e9:.2f} billion"
+
+
+def memory(folder, _):
+    row("--savings", "GPT-2 XL, ms", "Largest model")
+    for savings in ("none", "d2d", "recompute", "host", "d2d,recompute,host"):
+        plan = weft(f"plan gpt2-xl {PIPELINE} --savings {savings}")
+        time_ms = f"{plan['iteration_us'] / 1e3:.1f}" if plan["fits"] else "does not fit"
+        row(savings, time_ms, largest(savings, folder))
+
+
+def save(name, savings, folder):
+    plan = weft(f"plan gpt2-xl {PIPELINE} --savings {savings} --out {name}.yaml", folder)
+    (folder / f"{name}.json").write_text(json.dumps(plan))
+
+
+def swaps(folder, _):
+    save("with", "d2d", folder)
+    save("without", "recompute", folder)
+    report = weft("bench with.yaml without.yaml --traffic with.json --engine model", folder)
+    for result in report["results"]:
+        row(f"laid {result['fabric'][:-5]} swaps", f"{result['time_us'] / 1e3:.1f} ms")
+
+
+def live(folder, _):
+    save("with", "d2d", folder)
+    bench = "bench with.yaml --traffic with.json --shrink 256 --iters 2 --warmup 1"
+    model = weft(f"{bench} --engine model", folder)["results"][0]
+    run = weft(bench, folder)["results"][0]
+    equal = sum(pair["delivered_bytes"] == pair["bytes"] for pair in run["pairs"])
+    print(f"live {run['time_us']:.1f} us, model {model['time_us']:.1f} us, ratio "
+          f"{run['time_us'] / model['time_us']:.4f}; {equal} of {len(run['pairs'])} pairs equal; "
+          f"dilation {run['dilation']}, host_limited {run['host_limited']}")
+
+
+def compare(_, flags):
+    row("Model", "dp, pp, tp, ep", "topoopt, ms", *FABRICS[1:])
+    for model in COMPARED:
+        plan = weft(f"plan {model} --compare {flags}")
+        fabrics = plan["fabrics"]
+        ratios = [f"{fabric['iteration_us'] / plan['iteration_us']:.2f}"
+                  + ("" if fabric["search"]["exhaustive"] else "*") for fabric in fabrics]
+        row(model, ", ".join(str(plan["strategy"][key]) for key in ("dp", "pp", "tp", "ep")),
+            f"{plan['iteration_us'] / 1e3:.1f}{ratios[0][4:]}", *ratios[1:])
+    row("Cost", "", *(f"${fabric['cost_usd']:,.0f}" for fabric in fabrics))
+
+
+def speed(*_):
+    seconds = {}
+    for flags in ("--dp 8 --pp 16 --ep 8 --micro-batch-size 1", ""):
+        start = time.monotonic()
+        search = weft(f"plan mixtral --hosts 128 {flags}")["search"]
+        seconds[flags] = time.monotonic() - start
+        print(f"{search['strategies']} strategies, {search['priced']} priced: "
+              f"{seconds[flags]:.1f} s, {seconds[flags] / min(seconds.values()):.1f} times the first")
+
+
+def main():
+    parts = {part.__name__: part for part in (memory, swaps, live, compare, speed)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--flags", default="--hosts 64 --device a100-40g",
+                        help="of 'weft plan', for compare")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        parts[arguments.part](pathlib.Path(folder), arguments.flags)
+
+
+if __name__ == "__main__":
+    main()

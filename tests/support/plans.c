@@ -1,0 +1,60 @@
+#include "tests/support/plans.h"
+
+#include "tests/support/support.h"
+
+#define REQUESTS_MAX 256
+
+static struct model *models[REQUESTS_MAX];
+static struct device devices[REQUESTS_MAX];
+static size_t request_count;
+
+__attribute__((destructor)) static void free_models(void)
+{
+    while (request_count > 0)
+        model_free(models[--request_count]);
+}
+
+struct plan_request make_request(const char *model, uint32_t hosts, struct plan_options options)
+{
+    size_t at = request_count++;
+    struct error err;
+
+    cr_assert_lt(at, REQUESTS_MAX);
+    assert_ok(model_load(model, &models[at], &err), err);
+    assert_ok(device_load(options.device, &devices[at], &err), err);
+    return (struct plan_request){models[at], &devices[at], options, hosts,
+                                 .fabric_options = FABRIC_OPTIONS_DEFAULT};
+}
+
+struct plan searched_plan(const struct plan_request *request)
+{
+    struct plan plan;
+    struct error err;
+
+    assert_ok(plan_search(request, &plan, &err), err);
+    assert_ok(traffic_check_iteration(plan.traffic, &err), err);
+    return plan;
+}
+
+double priced_ns(const struct traffic *traffic, const struct fabric *fabric)
+{
+    double ns;
+    struct error err;
+
+    assert_ok(plan_price(traffic, fabric, &ns, &err), err);
+    return ns;
+}
+
+uint64_t bytes_sent(const struct traffic *traffic, uint32_t from, uint32_t to, enum cargo cargo)
+{
+    uint64_t bytes = 0;
+
+    for (size_t i = 0; i < traffic->iteration.activity_count; i++) {
+        const struct activity *activity = &traffic->iteration.activities[i];
+
+        if (activity->kind == ACTIVITY_TRANSFER && activity->host == from && activity->to == to &&
+            (cargo == CARGO_COUNT || cargo == activity->cargo))
+            bytes += activity->bytes;
+    }
+    return bytes;
+}

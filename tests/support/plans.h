@@ -1,0 +1,22 @@
+/* Helpers for the planner's tests. */
+#ifndef TESTS_SUPPORT_PLANS_H
+#define TESTS_SUPPORT_PLANS_H
+
+#include "controller/workload/plan.h"
+
+/* The eight-stage job of docs/planning.md. */
+#define GPT2_XL_OPTIONS     \
+    ((struct plan_options){ \
+        .dp = 1, .pp = 8, .tp = 1, .micro_batch_size = 2, .micro_batches = 32, .seq = 1024})
+
+/* Its model and device live until the test ends. */
+struct plan_request make_request(const char *model, uint32_t hosts, struct plan_options options);
+
+/* These assert success. The caller frees the plan. */
+struct plan searched_plan(const struct plan_request *request);
+double priced_ns(const struct traffic *traffic, const struct fabric *fabric);
+
+/* Of every cargo if that is CARGO_COUNT. */
+uint64_t bytes_sent(const struct traffic *traffic, uint32_t from, uint32_t to, enum cargo cargo);
+
+#endif

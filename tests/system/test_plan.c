@@ -1,0 +1,160 @@
+#include "tests/support/support.h"
+
+#define GPT2_XL                                                                                 \
+    "weft plan gpt2-xl --hosts 8 --pp 8 --dp 1 --tp 1 --micro-batch-size 2 --micro-batches 32 " \
+    "--seq 1024"
+
+static json_t *first_result(const char *flags)
+{
+    json_t *report =
+        json_output(run("weft bench fabric.yaml --traffic plan.json --json %s", flags));
+
+    return json_array_get(json_object_get(report, "results"), 0);
+}
+
+static json_t *save_plan(const char *command)
+{
+    return json_output(run("%s --out fabric.yaml --json | tee plan.json", command));
+}
+
+Test(plan, it_says_what_is_modelled)
+{
+    struct outcome outcome = run(GPT2_XL);
+    json_t *plan = json_output(run(GPT2_XL " --json"));
+
+    cr_assert_eq(outcome.status, 0, "%s", outcome.err);
+    assert_contains(outcome.out, "modelled, not measured");
+    assert_contains(outcome.out, "swaps 2 to stages 7,6");
+    cr_assert(json_is_false(json_object_get(plan, "measured")));
+    cr_assert(json_is_true(json_object_get(plan, "fits")));
+    cr_assert_eq(json_number_at(plan, "parameters"), 1557611200);
+    cr_assert_eq(json_number_at(plan, "device_bytes"), 17179869184);
+    cr_assert_eq(
+        json_number_at(json_array_get(json_object_get(plan, "stages"), 0), "peak_bytes_before"),
+        22194560000);
+}
+
+Test(plan, a_model_that_does_not_fit_says_what_would_help)
+{
+    struct outcome outcome = run(GPT2_XL " --savings none --json --out fabric.yaml");
+    json_t *plan = json_loads(outcome.out, 0, NULL);
+
+    cr_assert_eq(outcome.status, 1);
+    assert_contains(outcome.err, "4.67 GiB short");
+    assert_contains(outcome.err, "--device v100-32g");
+    cr_assert(json_is_false(json_object_get(plan, "fits")));
+    cr_assert_eq(json_number_at(plan, "shortfall_bytes"), 5014690816);
+    cr_assert_neq(run("test -e fabric.yaml").status, 0);
+    cr_assert_eq(run(GPT2_XL " --savings none --device v100-32g").status, 0);
+    json_decref(plan);
+}
+
+Test(plan, a_seed_repeats_and_flags_stay_fixed)
+{
+    const char *command =
+        "weft plan bert-large --hosts 4 --gpus-per-host 2 --tp 2 --batch 24 --seed 7 --json";
+    struct outcome first = run("%s", command);
+
+    cr_assert_str_eq(first.out, run("%s", command).out);
+    cr_assert_eq(json_number_at(json_object_get(json_output(first), "strategy"), "tp"), 2);
+    cr_assert_eq(json_number_at(json_output(first), "batch"), 24);
+}
+
+Test(plan, the_ideal_switch_bounds_the_comparison)
+{
+    json_t *plan = json_output(run("weft plan vgg16 --hosts 16 --rate 25G --compare --json"));
+    json_t *fabrics = json_object_get(plan, "fabrics");
+    double us[5];
+
+    cr_assert_eq(json_array_size(fabrics), 5);
+    for (size_t i = 0; i < 5; i++)
+        us[i] = json_number_at(json_array_get(fabrics, i), "iteration_us");
+    cr_assert_eq(us[0], json_number_at(plan, "iteration_us"));
+    cr_assert_lt(us[0], us[2]);
+    for (size_t i = 0; i < 5; i++)
+        cr_assert_leq(us[1], us[i] * 1.02);
+    cr_assert_float_eq(json_number_at(json_array_get(fabrics, 2), "cost_usd") /
+                           json_number_at(plan, "cost_usd"),
+                       1, 0.01);
+}
+
+Test(plan, bench_replays_it_in_the_same_time)
+{
+    static const char *const commands[] = {
+        GPT2_XL " --savings d2d",
+        "weft plan bert-large --hosts 8 --pp 2 --tp 2 --rate 25G",
+        "weft plan mixtral --hosts 8 --gpus-per-host 2 --device h100-80g --ep 4 --pp 2 --seq 512 "
+        "--batch 32",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+        double planned_us = json_number_at(save_plan(commands[i]), "iteration_us");
+        double model_us =
+            json_number_at(first_result("--engine model --algo multiring"), "time_us");
+        double sim_us =
+            json_number_at(first_result("--engine sim --algo multiring --shrink 20"), "time_us");
+
+        cr_assert_float_eq(model_us / planned_us, 1, 0.02, "%s: %f, %f", commands[i], model_us,
+                           planned_us);
+        cr_assert_float_eq(20 * sim_us / planned_us, 1, 0.05, "%s: %f, %f", commands[i],
+                           20 * sim_us, planned_us);
+    }
+}
+
+/* Its time is in tests/bench/planning.py. */
+Test(plan, a_live_replay_delivers_the_matrix)
+{
+    json_t *planned =
+        json_object_get(json_object_get(save_plan(GPT2_XL " --savings d2d"), "traffic"), "pairs");
+    json_t *result = first_result("--shrink 1024 --iters 1 --warmup 0");
+    json_t *delivered = json_object_get(result, "pairs");
+    double matrix[8][8] = {0};
+    size_t count = 0;
+    size_t i;
+    json_t *pair;
+
+    json_array_foreach (planned, i, pair) {
+        double *cell = &matrix[(int)json_number_at(pair, "from")][(int)json_number_at(pair, "to")];
+
+        count += *cell == 0;
+        *cell += json_number_at(pair, "bytes") / 1024;
+    }
+    cr_assert_eq(json_number_at(result, "wrong"), 0);
+    cr_assert_eq(json_array_size(delivered), count);
+    json_array_foreach (delivered, i, pair) {
+        double bytes = json_number_at(pair, "delivered_bytes");
+
+        cr_assert_eq(bytes, json_number_at(pair, "bytes"));
+        /* Shrinking rounds each transfer up. */
+        cr_assert_float_eq(
+            bytes, matrix[(int)json_number_at(pair, "from")][(int)json_number_at(pair, "to")], 100);
+    }
+}
+
+Test(plan, bad_usage_names_its_cause)
+{
+    static const char *const faults[][2] = {
+        {"gpt9 --hosts 2", "neither a file nor a built-in model"},
+        {"gpt2", "--hosts"},
+        {"gpt2 --hosts 8 --pp 3", "8 devices"},
+        {"gpt2 --hosts 16 --pp 16", "12 layers"},
+        {"gpt2-xl --hosts 8 --tp 2", "25 attention heads"},
+        {"gpt2 --hosts 8 --ep 2", "0 experts"},
+        {"mixtral --hosts 8 --dp 2 --ep 4", "must divide dp"},
+        {"gpt2 --hosts 2 --seq 2048", "limit of 1024"},
+        {"gpt2 --hosts 2 --dp 2 --batch 7", "no strategy"},
+        {"gpt2 --hosts 2 --savings none,host", "'none' cannot"},
+        {"gpt2 --hosts 2 --savings zip", "zip"},
+        {"gpt2 --hosts 2 --device tpu", "h100-80g"},
+        {"gpt2 --hosts 8192 --gpus-per-host 8", "16384 devices"},
+        {"vgg16 --hosts 2 --tp 2", "for transformers"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(faults); i++) {
+        struct outcome outcome = run("weft plan %s", faults[i][0]);
+
+        cr_assert_eq(outcome.status, 2, "%s", faults[i][0]);
+        cr_assert_str_empty(outcome.out);
+        assert_contains(outcome.err, faults[i][1]);
+    }
+}
