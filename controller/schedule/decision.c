@@ -11,11 +11,14 @@
  */
 #define OVERBIDDING 1.25
 #define SPARE_BIDDERS 16
+/* A move is given this many times its cost to pay off, if the job lasts that long. */
+#define PAYBACK 4
+#define USEFUL_SHARE_MIN 1e-3
 /* These only break ties: towards finishing sooner, and running a job whose utility has peaked. */
 #define EARLY_FINISH_BONUS 1e-3
 #define PROGRESS_BONUS 1e-12
 
-/* How long a job would be idle if it started at this choice. */
+/* How long a job would be idle if it started at this choice, and nothing was patched ahead. */
 static double move_cost_ns(const struct run *run, const struct choice *choice)
 {
     const struct panel_settings *panel = &run->settings.site->options.settings.panel;
@@ -24,18 +27,23 @@ static double move_cost_ns(const struct run *run, const struct choice *choice)
     if (panel->kind == PANEL_PATCH_PANEL)
         patch_ns *= choice->circuits;
     if (panel->lookahead == LOOKAHEAD_ON)
-        patch_ns = fmax(patch_ns - (double)run->settings.slot_ns / 2, 0) + (double)panel->flip_ns;
+        patch_ns += (double)panel->flip_ns;
     /* On average, half of an iteration is lost when a span is stopped. */
     return (double)run->settings.restart_ns + choice->iteration_ns / 2 +
            (choice->circuits ? patch_ns + (double)panel->link_up_ns : 0);
 }
 
-/* Of a slot. It never reaches 0, or a job that is slow to patch would never start. */
-static double useful_share(const struct run *run, const struct choice *choice)
+/* Of the time after a move. Over one short slot, no dear move would ever pay. */
+static double useful_share(const struct run *run, const struct candidate *candidate,
+                           const struct choice *choice)
 {
-    double lost = move_cost_ns(run, choice) / (double)run->settings.slot_ns;
+    double cost_ns = move_cost_ns(run, choice);
+    double left_ns = ((double)candidate->job->budget.iterations - candidate->done) / choice->share *
+                     choice->iteration_ns;
+    double horizon_ns =
+        fmax((double)run->settings.slot_ns, fmin(left_ns, PAYBACK * cost_ns) + cost_ns);
 
-    return lost <= 0.5 ? 1 - lost : 0.25 / lost;
+    return fmax(1 - cost_ns / horizon_ns, USEFUL_SHARE_MIN);
 }
 
 static double iterations_in_slot(const struct run *run, const struct choice *choice)
@@ -52,7 +60,7 @@ static double gain_of(const struct run *run, const struct candidate *candidate,
     double more = iterations_in_slot(run, choice);
 
     if (run->policy->charges_moves && !stays)
-        more *= useful_share(run, choice);
+        more *= useful_share(run, candidate, choice);
 
     double gain = utility_gain(&candidate->job->job->utility, candidate->done, more, total) +
                   PROGRESS_BONUS * fmin(more / total, 1);

@@ -10,7 +10,6 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "controller/engines/dilation.h"
 #include "controller/schedule/spans.h"
 #include "fabric/fabric_file.h"
 
@@ -311,6 +310,11 @@ static int step_shifts(struct live_runner *live, struct error *err)
     const struct run *run = live->shared.runner->run;
     int rc = await_news(live, err);
 
+    live->shared.is_starting_ranks = false;
+    for (size_t i = 0; i < run->running_count; i++)
+        live->shared.is_starting_ranks |=
+            ((const struct shift *)run->running[i]->runner_state)->phase == SHIFT_JOINING;
+
     for (size_t i = 0; i < run->running_count && rc == 0; i++) {
         struct shift *shift = run->running[i]->runner_state;
 
@@ -389,21 +393,24 @@ static double number_at(const json_t *object, const char *key)
 /* A command brings no evidence of its own, so then the daemon's alone decides. */
 static void judge_machine(struct live_runner *live)
 {
-    const struct live_run *shared = &live->shared;
+    struct evidence *evidence = &live->shared.evidence;
+    const struct thread_usage *ranks = &live->shared.ranks;
     json_t *status = NULL;
 
     daemon_call(&live->shared.daemon.client, "status", NULL, &status, &(struct error){0});
 
     const json_t *daemon = json_object_get(status, "forwarder");
-    double hop_ns = number_at(daemon, "late_total_ns") / fmax(number_at(daemon, "releases"), 1) +
-                    (number_at(daemon, "cpu_ns") + number_at(daemon, "run_queue_ns")) /
-                        fmax(number_at(daemon, "turns"), 1);
 
-    shared->runner->host_delay_share =
-        (shared->host_delay_ns + hop_ns * shared->hop_crossings) / fmax(shared->wall_ns, 1);
-    shared->runner->host_limited = shared->wall_ns > 0
-                                       ? shared->runner->host_delay_share > HOST_DELAY_SHARE_MAX
-                                       : json_is_true(json_object_get(status, "host_limited"));
+    evidence->cores = 1; /* it has no CPU time to share among them: jobs overlap */
+    evidence->hop_delay_ns =
+        number_at(daemon, "late_total_ns") / fmax(number_at(daemon, "releases"), 1) +
+        (double)(ranks->cpu_ns + ranks->wait_ns) / fmax((double)ranks->turns, 1) +
+        (number_at(daemon, "cpu_ns") + number_at(daemon, "run_queue_ns")) /
+            fmax(number_at(daemon, "turns"), 1);
+    live->shared.runner->host_limited =
+        evidence->wall_ns > 0
+            ? evidence_host_delay_ns(evidence) > HOST_DELAY_SHARE_MAX * evidence->wall_ns
+            : json_is_true(json_object_get(status, "host_limited"));
     json_decref(status);
 }
 

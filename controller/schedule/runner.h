@@ -35,7 +35,6 @@ struct runner {
     uint64_t retransmits;
     uint64_t frames_lost; /* on the circuits of running jobs */
     bool host_limited;
-    double host_delay_share;
 };
 
 extern const struct runner_ops virtual_runner; /* for the model and sim engines */

@@ -40,13 +40,13 @@ void shift_abandon(struct shift *shift, const struct live_run *live, enum span_s
     shift->phase = SHIFT_OVER;
     shift->outcome = outcome;
     crew_stop(&shift->crew);
-    command_stop(&shift->command);
+    job_command_stop(&shift->command);
 }
 
 void shift_free(struct shift *shift)
 {
     crew_stop(&shift->crew);
-    command_stop(&shift->command);
+    job_command_stop(&shift->command);
     free(shift->ends);
     free(shift);
 }
@@ -59,8 +59,8 @@ static int launch(struct shift *shift, const struct live_run *live, struct error
     shift->phase = words ? SHIFT_COMMAND : SHIFT_JOINING;
     shift->started_at = clock_now();
     if (words)
-        return command_start(&shift->command, words, live->runner->run->settings.list->folder,
-                             live->daemon.dir, &shift->placed, err);
+        return job_command_start(&shift->command, words, live->runner->run->settings.list->folder,
+                                 live->daemon.dir, &shift->placed, err);
     return crew_launch(&shift->crew, &live->daemon, &workshop, shift->placed.job.id, err);
 }
 
@@ -84,25 +84,22 @@ static int finish_iteration(struct shift *shift, const struct live_run *live, st
     return 0;
 }
 
-/* A hop is late by the rank's turn on a core, and by what the daemon adds. */
 static void weigh_ranks(const struct shift *shift, struct live_run *live)
 {
-    double busy_ns = 0;
-    double turns = 0;
     int64_t starved_ns = 0;
 
     for (uint32_t rank = 0; rank < shift->crew.size; rank++) {
         const struct reply *reply = &shift->crew.replies[rank];
 
-        busy_ns += (double)(reply->usage.cpu_ns + reply->usage.wait_ns);
-        turns += (double)reply->usage.turns;
+        live->ranks.cpu_ns += reply->usage.cpu_ns;
+        live->ranks.wait_ns += reply->usage.wait_ns;
+        live->ranks.turns += reply->usage.turns;
         starved_ns = MAX(starved_ns, reply->counters.starved_ns);
         live->runner->retransmits += reply->counters.retransmits;
     }
-    live->wall_ns += shift->iteration_wall_ns;
-    live->hop_crossings += (double)shift->chain_crossings;
-    live->host_delay_ns +=
-        (double)starved_ns + busy_ns / fmax(turns, 1) * (double)shift->chain_crossings;
+    live->evidence.wall_ns += shift->iteration_wall_ns;
+    live->evidence.stall_ns += (double)starved_ns;
+    live->evidence.chain_crossings += shift->chain_crossings;
 }
 
 static void begin_iteration(struct shift *shift, struct live_run *live)
@@ -122,6 +119,8 @@ static int follow_order(struct shift *shift, struct live_run *live, struct error
         begin_iteration(shift, live);
         break;
     case ORDER_FILL:
+        if (live->is_starting_ranks)
+            break;
         shift->started_at = clock_now() + START_NOTICE_NS + crew->size * START_NOTICE_PER_RANK_NS;
         shift->order.start_at = shift->started_at;
         give_order(shift, ORDER_RUN);
@@ -156,7 +155,7 @@ static int step(struct shift *shift, struct live_run *live, struct error *err)
     case SHIFT_DARK:
         return clock_now() < shift->lit_at ? 0 : launch(shift, live, err);
     case SHIFT_COMMAND:
-        rc = command_poll(&shift->command, err);
+        rc = job_command_poll(&shift->command, err);
         shift->iteration_wall_ns = (double)(clock_now() - shift->started_at);
         return rc <= 0 ? rc : finish_iteration(shift, live, err);
     case SHIFT_OVER:

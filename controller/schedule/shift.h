@@ -6,7 +6,8 @@
 #define CONTROLLER_SCHEDULE_SHIFT_H
 
 #include "controller/engines/crew.h"
-#include "controller/schedule/command.h"
+#include "controller/engines/dilation.h"
+#include "controller/schedule/job_command.h"
 #include "controller/schedule/runner.h"
 
 enum shift_phase {
@@ -22,9 +23,9 @@ struct live_run {
     struct runner *runner;
     struct private_daemon daemon;
     uint64_t salt;
-    double wall_ns;       /* of all iterations */
-    double host_delay_ns; /* what the ranks' evidence lays on this machine */
-    double hop_crossings; /* at each of which the daemon adds its own delay */
+    bool is_starting_ranks;   /* which takes the cores, so no iteration begins meanwhile */
+    struct evidence evidence; /* summed over all iterations */
+    struct thread_usage ranks;
 };
 
 struct shift {
@@ -37,7 +38,7 @@ struct shift {
     enum shift_phase phase;
     struct order order;
     struct crew crew;
-    struct command command;
+    struct job_command command;
     int64_t started_at; /* the iteration, on the wall clock */
     double iteration_wall_ns;
     bool has_joined;

@@ -1,4 +1,4 @@
-#include "controller/schedule/command.h"
+#include "controller/schedule/job_command.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -36,8 +36,8 @@ static void detach(int end)
     closefrom(END_DESCRIPTOR + 1);
 }
 
-int command_start(struct command *command, char **words, const char *folder, const char *dir,
-                  const struct fabric *job, struct error *err)
+int job_command_start(struct job_command *command, char **words, const char *folder,
+                      const char *dir, const struct fabric *job, struct error *err)
 {
     pid_t parent = getpid();
     int ends[2];
@@ -63,11 +63,11 @@ int command_start(struct command *command, char **words, const char *folder, con
     if (rc < 0)
         close(ends[0]);
     else
-        *command = (struct command){child, ends[0]};
+        *command = (struct job_command){child, ends[0]};
     return rc;
 }
 
-static int reap(struct command *command)
+static int reap(struct job_command *command)
 {
     int status = 0;
     char nothing;
@@ -77,11 +77,11 @@ static int reap(struct command *command)
     while (waitpid(command->pid, &status, 0) < 0 && errno == EINTR)
         continue;
     close(command->end);
-    *command = (struct command){0};
+    *command = (struct job_command){0};
     return status;
 }
 
-int command_poll(struct command *command, struct error *err)
+int job_command_poll(struct job_command *command, struct error *err)
 {
     if (poll(&(struct pollfd){command->end}, 1, 0) <= 0)
         return 0;
@@ -94,7 +94,7 @@ int command_poll(struct command *command, struct error *err)
                   : 1;
 }
 
-void command_stop(struct command *command)
+void job_command_stop(struct job_command *command)
 {
     if (!command->pid)
         return;
