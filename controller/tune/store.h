@@ -39,7 +39,7 @@ void store_close(struct store *store);
 /*
  * An entry is an object with id, job, digest, fabric, device, engine, objective, updated, profile,
  * default, best (null until probing ends) and probes[]. The last three hold results: objects with
- * settings, iteration_us and energy_j. This gives the newest entries of a context, or with
+ * settings, iteration_us and energy_j. This gives a context's entries, newest first, or with
  * @p context NULL all there are. The caller frees the array.
  */
 int store_read(struct store *store, const struct context *context, json_t **entries,

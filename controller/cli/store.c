@@ -1,0 +1,123 @@
+/* weft store: what tuning has learnt. */
+#include "base/flags.h"
+#include "controller/cli/commands.h"
+#include "controller/cli/tune_report.h"
+#include "controller/report/json.h"
+#include "controller/report/run_result.h"
+
+enum action {
+    ACTION_LIST,
+    ACTION_EXPORT,
+    ACTION_FORGET,
+};
+
+struct store_options {
+    const char *store;
+    bool json;
+};
+
+static const struct setting option_table[] = {
+    STORE_ROW(struct store_options),
+    SETTING("json", parse_bool, struct store_options, json, .help = "list as export does"),
+    {0},
+};
+
+static const struct usage usage = {
+    "weft store",
+    "[OPTIONS] list | export | forget ID",
+    "List the jobs that 'weft tune' and 'weft run --tune' have met, export them with all their\n"
+    "probes as JSON, or forget one so that it is probed again.",
+    "weft store forget 3",
+};
+
+static void print_field(const json_t *entry, const char *key, const char *after)
+{
+    const char *text = json_string_value(json_object_get(entry, key));
+
+    print_plain(stdout, text ? text : "", 0);
+    fputs(after, stdout);
+}
+
+static void print_entry(const json_t *entry)
+{
+    const json_t *best = json_object_get(entry, "best");
+    size_t probes = json_array_size(json_object_get(entry, "probes"));
+
+    printf("%-4" JSON_INTEGER_FORMAT " ", json_integer_value(json_object_get(entry, "id")));
+    print_field(entry, "job", "\n     ");
+    print_field(entry, "fabric", "; ");
+    print_field(entry, "device", "; ");
+    print_field(entry, "engine", "; ");
+    print_field(entry, "objective", "; ");
+    print_field(entry, "updated", "\n     ");
+    if (!json_is_object(best)) {
+        printf("unfinished, after %zu probes\n", probes);
+        return;
+    }
+    tune_print_settings(json_object_get(best, "settings"));
+    printf(": %.1f us, after %zu probes\n",
+           json_number_value(json_object_get(best, "iteration_us")), probes);
+}
+
+static int show(const struct store_options *options, struct error *err)
+{
+    struct store *store;
+    json_t *entries = NULL;
+    int rc = store_open(options->store, false, &store, err);
+
+    if (rc == 0)
+        rc = store_read(store, NULL, &entries, err);
+    if (rc == -ENOENT) {
+        fprintf(stderr, "weft: %s\n", err->text);
+        entries = json_array();
+        rc = 0;
+    }
+    if (rc == 0 && options->json) {
+        json_t *report = report_start(RANDOM_DEFAULT_SEED);
+
+        json_object_set_new(report, "store_version", json_integer(STORE_VERSION));
+        json_object_set(report, "entries", entries);
+        rc = report_print(report, err);
+    }
+    for (size_t i = 0; rc == 0 && !options->json && i < json_array_size(entries); i++)
+        print_entry(json_array_get(entries, i));
+    json_decref(entries);
+    store_close(store);
+    return rc;
+}
+
+static int forget(const struct store_options *options, const char *text, struct error *err)
+{
+    struct store *store = NULL;
+    uint64_t id;
+    int rc = parse_integer(text, 1, INT64_MAX, &id, err);
+
+    if (rc == 0)
+        rc = store_open(options->store, false, &store, err);
+    if (rc == 0)
+        rc = store_forget(store, (int64_t)id, err);
+    store_close(store);
+    return rc == -ENOENT ? -EINVAL : rc;
+}
+
+int command_store(int argc, char **argv, struct error *err)
+{
+    static const char *const actions[] = {
+        [ACTION_LIST] = "list", [ACTION_EXPORT] = "export", [ACTION_FORGET] = "forget"};
+    struct store_options options = {0};
+    const struct flag_group groups[] = {{"Options", option_table, &options}, {0}};
+    int first = flags_parse(&usage, groups, argc, argv, err);
+
+    if (first <= 0)
+        return first;
+
+    int action =
+        first < argc ? parse_choice(argv[first], actions, ARRAY_SIZE(actions), err) : ACTION_LIST;
+
+    if (action < 0)
+        return action;
+    if (argc - first != (action == ACTION_FORGET ? 2 : 1))
+        return error_input(err, "write list, export, or forget ID: see 'weft store --help'");
+    options.json |= action == ACTION_EXPORT;
+    return action == ACTION_FORGET ? forget(&options, argv[first + 1], err) : show(&options, err);
+}

@@ -1,0 +1,86 @@
+/* weft tune: one search for each method. */
+#include "controller/cli/commands.h"
+#include "controller/cli/tune_options.h"
+#include "controller/cli/tune_report.h"
+#include "controller/report/json.h"
+#include "controller/report/progress.h"
+
+static int run_method(const struct tune_options *options, enum method method, struct store *store,
+                      json_t *runs, struct error *err)
+{
+    struct trainer trainer = trainer_for(&options->job);
+    struct search search = {&trainer, store, method, options->hyperband,
+                            options->job.request.fabric_options.seed};
+    int rc = search_run(&search, err);
+
+    progress_clear();
+    if (rc == 0 && json_array_append_new(runs, tune_run_json(&search)) != 0)
+        rc = error_no_memory(err);
+    if (rc == 0 && !options->json) {
+        if (json_array_size(runs) == 1)
+            tune_print_heading(&options->job);
+        tune_print_run(json_array_get(runs, json_array_size(runs) - 1));
+        fflush(stdout);
+    }
+    search_close(&search);
+    trainer.ops->close(&trainer);
+    return rc;
+}
+
+static int print_json(const struct tune_job *job, json_t *runs, struct error *err)
+{
+    json_t *report = report_start(job->request.fabric_options.seed);
+
+    json_object_set_new(report, "power",
+                        json_pack("{s:f, s:f, s:f}", "busy_w", job->power.busy_watts, "idle_w",
+                                  job->power.idle_watts, "port_w", job->power.port_watts));
+    json_object_set(report, "runs", runs);
+    return report_print(report, err);
+}
+
+static int run_methods(const struct tune_options *options, struct error *err)
+{
+    const struct method_list *list = &options->methods;
+    struct store *store = NULL;
+    json_t *runs = json_array();
+    int rc = 0;
+
+    for (size_t i = 0; i < list->count; i++)
+        if (list->methods[i] == METHOD_PIPETUNE)
+            rc = store_open(options->store, true, &store, err);
+    for (size_t i = 0; i < list->count && rc == 0; i++)
+        rc = run_method(options, list->methods[i], store, runs, err);
+    if (options->json && json_array_size(runs) && print_json(&options->job, runs, err) < 0)
+        rc = -EIO;
+    json_decref(runs);
+    store_close(store);
+    return rc;
+}
+
+int command_tune(int argc, char **argv, struct error *err)
+{
+    struct tune_options options;
+    struct plan_request *request = &options.job.request;
+    struct model *model = NULL;
+    struct device device;
+    int rc = tune_options_parse(argc, argv, &options, err);
+
+    if (rc <= 0)
+        return rc;
+    options.job.engine.options.progress = progress_step;
+    if (!options.model)
+        return run_methods(&options, err);
+    rc = device_load(request->options.device, &device, err);
+    if (rc == 0)
+        rc = model_load(options.model, &model, err);
+    if (rc < 0)
+        return rc;
+    request->model = model;
+    request->device = &device;
+    if (!request->hosts && model->task_graph)
+        request->hosts = model->task_graph->hosts;
+    rc = request->hosts ? run_methods(&options, err)
+                        : error_input(err, "say how many --hosts the job may use");
+    model_free(model);
+    return rc;
+}

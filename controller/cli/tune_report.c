@@ -1,0 +1,164 @@
+#include "controller/cli/tune_report.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "controller/tune/context.h"
+
+static const char *const origin_names[] = {
+    [ORIGIN_DEFAULT] = "default",       [ORIGIN_PROBED] = "probed",
+    [ORIGIN_SAME_JOB] = "same job",     [ORIGIN_SIMILAR_JOB] = "similar job",
+    [ORIGIN_REPROBED] = "probed again",
+};
+
+/* A trial that diverged has no number. */
+static json_t *metric_json(double metric)
+{
+    return isfinite(metric) ? json_real(metric) : json_null();
+}
+
+static json_t *best_json(const struct search *search)
+{
+    const struct tune_job *job = search->trainer->job;
+    const struct contender *winner = search->winner;
+    const struct result *result = search_best(search);
+    json_t *best = setup_json(&result->setup);
+    json_t *hypers = json_object();
+    json_t *metrics = json_array();
+
+    for (uint32_t i = 0; i < job->hypers.count; i++)
+        json_object_set_new(hypers, job->hypers.list[i].name, json_real(winner->trial.hypers[i]));
+    for (uint32_t i = 0; i < winner->trial.epochs; i++)
+        json_array_append_new(metrics, metric_json(winner->metrics[i]));
+    json_object_update_new(
+        best, json_pack("{s:f, s:f, s:i, s:i, s:i, s:o, s:o, s:o}", "iteration_us",
+                        result->cost.iteration_ns / NS_PER_US, "energy_j", result->cost.energy_j,
+                        "hosts", (int)setup_hosts(&result->setup, &job->request), "mtu",
+                        (int)result->setup.values[KNOB_MTU], "trial", (int)winner->trial.number,
+                        "hyperparameters", hypers, "score",
+                        metric_json(winner->metrics[winner->trial.epochs - 1]), "scores", metrics));
+    return best;
+}
+
+static json_t *tuner_json(const struct tuner *tuner)
+{
+    return json_pack("{s:O, s:s, s:b, s:o, s:o, s:O}", "job", tuner->name, "origin",
+                     origin_names[tuner->origin], "finished", tuner->phase != TUNER_PROBING,
+                     "default", result_json(&tuner->first), "best", result_json(&tuner->best),
+                     "probes", tuner->probes);
+}
+
+json_t *tune_run_json(const struct search *search)
+{
+    const struct tune_job *job = search->trainer->job;
+    const struct ledger *ledger = &search->trainer->ledger;
+    const struct result *best = search_best(search);
+    const struct context context = context_of(job);
+    double iterations = best->iterations * search->hyperband.max_epochs;
+    json_t *jobs = json_array();
+    json_int_t probes = 0;
+
+    for (uint32_t i = 0; i < search->tuner_count; i++) {
+        probes += (json_int_t)json_array_size(search->tuners[i].probes);
+        json_array_append_new(jobs, tuner_json(&search->tuners[i]));
+    }
+
+    json_t *run = json_pack(
+        "{s:s, s:s, s:b, s:b, s:s, s:s, s:s, s:s, s:f}", "method", method_names[search->method],
+        "engine", job->engine.ops->name, "measured", job->engine.ops->is_measured, "host_limited",
+        ledger->host_limited, "fabric", context.fabric, "objective",
+        objective_names[job->objective], "score", job->command ? "measured" : "synthetic", "energy",
+        "modelled", "shrink", job->shrink);
+
+    json_object_update_new(
+        run, json_pack(
+                 "{s:i, s:i, s:I, s:b, s:i, s:f, s:f, s:f, s:f, s:f, s:o, s:o}", "trials",
+                 (int)search->contender_count, "epochs", (int)ledger->epochs, "probes", probes,
+                 "reused", search->winner->tuner && tuner_has_reused(search->winner->tuner),
+                 "repatches", (int)ledger->repatches, "dark_s", ledger->dark_ns / NS_PER_S,
+                 "tuning_s", ledger->time_ns / NS_PER_S, "energy_j", ledger->energy_j, "training_s",
+                 iterations * best->cost.iteration_ns / NS_PER_S, "training_energy_j",
+                 iterations * best->cost.energy_j, "best", best_json(search), "jobs", jobs));
+    return run;
+}
+
+void tune_print_heading(const struct tune_job *job)
+{
+    printf("%s, engine %s. Times are %s.\n", context_of(job).fabric, job->engine.ops->name,
+           !job->engine.ops->is_measured ? "modelled"
+           : job->command                ? "measured, and an iteration is one epoch"
+                                         : "measured, with compute modelled as timed waits");
+    printf("Energy is modelled: %g W a busy device, %g W an idle one, %g W a port.\n",
+           job->power.busy_watts, job->power.idle_watts, job->power.port_watts);
+    if (!job->command)
+        puts("The score is synthetic: a replayed job learns nothing.");
+}
+
+static double number_at(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
+static const char *text_at(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+
+    return text ? text : "";
+}
+
+void tune_print_settings(const json_t *settings)
+{
+    printf(
+        "%.0f workers, algo %s, slice %.0f, bucket %s, savings %s", number_at(settings, "workers"),
+        text_at(settings, "algo"), number_at(settings, "slice_bytes"),
+        format_size((uint64_t)json_integer_value(json_object_get(settings, "bucket_bytes"))).text,
+        text_at(settings, "savings"));
+    if (number_at(settings, "ring_ports") > 0)
+        printf(", %.0f ring ports", number_at(settings, "ring_ports"));
+}
+
+static void print_score(const json_t *run, const json_t *best)
+{
+    const json_t *scores = json_object_get(best, "scores");
+    const char *name;
+    json_t *value;
+
+    if (json_is_null(json_object_get(best, "score")))
+        printf("  score      none: every trial diverged");
+    else
+        printf("  score      %.4g (%s; %.4g after one epoch)", number_at(best, "score"),
+               text_at(run, "score"), json_number_value(json_array_get(scores, 0)));
+    json_object_foreach (json_object_get(best, "hyperparameters"), name, value)
+        printf(", %s %.4g", name, json_number_value(value));
+    putchar('\n');
+}
+
+void tune_print_run(const json_t *run)
+{
+    const json_t *best = json_object_get(run, "best");
+    const json_t *jobs = json_object_get(run, "jobs");
+    bool is_finished = true;
+
+    printf("\n%s: %.0f trials, %.0f epochs, %.0f probes%s%s\n", text_at(run, "method"),
+           number_at(run, "trials"), number_at(run, "epochs"), number_at(run, "probes"),
+           json_is_true(json_object_get(run, "reused")) ? ", settings reused from the store" : "",
+           json_is_true(json_object_get(run, "host_limited")) ? ", host_limited" : "");
+    printf("  settings   ");
+    tune_print_settings(best);
+    printf("\n  iteration  %.1f us", number_at(best, "iteration_us"));
+    if (json_array_size(jobs) == 1)
+        printf(" (%.1f us with the defaults)",
+               number_at(json_object_get(json_array_get(jobs, 0), "default"), "iteration_us"));
+    putchar('\n');
+    print_score(run, best);
+    printf("  tuning     %.1f s, %.1f kJ; %.0f re-patches were dark for %.3g s\n",
+           number_at(run, "tuning_s"), number_at(run, "energy_j") / 1000,
+           number_at(run, "repatches"), number_at(run, "dark_s"));
+    printf("  training   %.1f s, %.1f kJ, for %zu epochs with those settings\n",
+           number_at(run, "training_s"), number_at(run, "training_energy_j") / 1000,
+           json_array_size(json_object_get(best, "scores")));
+    for (size_t i = 0; i < json_array_size(jobs); i++)
+        is_finished &= json_is_true(json_object_get(json_array_get(jobs, i), "finished"));
+    if (!is_finished)
+        puts("  The epochs ran out before the probes did. Tuning again goes on from there.");
+}
