@@ -203,7 +203,7 @@ int command_plan(int argc, char **argv, struct error *err)
 
     if (rc == 0)
         rc = model_load(argv[first], &model, err);
-    if (rc < 0)
+    if (!model)
         return rc;
     request.model = model;
     request.hosts = flags.hosts || !model->task_graph ? flags.hosts : model->task_graph->hosts;

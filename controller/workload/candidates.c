@@ -7,13 +7,13 @@
 #include "controller/workload/pipeline.h"
 #include "controller/workload/savings.h"
 
-/* Bounds that are this close are a tie, which the simpler strategy wins. */
-#define BOUND_DIGITS 1e9
+/* Scores that are this close are a tie, which the simpler strategy wins. */
+#define SCORE_DIGITS 1e9
 
-static double bound_score(const struct draft *draft)
+static double score_of(const struct draft *draft, double ns)
 {
-    double score = draft_bound_ns(draft) / (double)strategy_batch(&draft->strategy);
-    double unit = score > 0 ? exp2(ilogb(score)) / BOUND_DIGITS : 1;
+    double score = ns / (double)strategy_batch(&draft->strategy);
+    double unit = score > 0 ? exp2(ilogb(score)) / SCORE_DIGITS : 1;
 
     return floor(score / unit) * unit;
 }
@@ -23,8 +23,8 @@ static int compare_candidates(const void *a, const void *b)
     const struct candidate *first = a;
     const struct candidate *second = b;
 
-    if (first->bound != second->bound)
-        return first->bound < second->bound ? -1 : 1;
+    if (first->estimate != second->estimate)
+        return first->estimate < second->estimate ? -1 : 1;
     return (first->strategy > second->strategy) - (first->strategy < second->strategy);
 }
 
@@ -43,7 +43,9 @@ int candidates_open(struct candidates *candidates, const struct plan_request *re
 
         rc = draft_create(&draft, planner, &planner->strategies[i], err);
         if (rc == 0)
-            candidates->list[i] = (struct candidate){&planner->strategies[i], bound_score(&draft)};
+            candidates->list[i] = (struct candidate){&planner->strategies[i],
+                                                     score_of(&draft, draft_bound_ns(&draft)),
+                                                     score_of(&draft, draft_estimate_ns(&draft))};
         draft_free(&draft);
     }
     qsort(candidates->list, candidates->count, sizeof(*candidates->list), compare_candidates);
@@ -83,7 +85,8 @@ static void note_variant(struct candidate *candidate, const struct draft *draft,
         if (digests[i] == digests[candidate->variant_count])
             return;
     candidate->variants[candidate->variant_count++] =
-        (struct variant){candidate->strategy, savings, bound_score(draft)};
+        (struct variant){candidate->strategy, savings, score_of(draft, draft_bound_ns(draft)),
+                         score_of(draft, draft_estimate_ns(draft))};
 }
 
 /* Every subset of the allowed savings has its turn, so that allowing more can never lose. */
@@ -117,8 +120,9 @@ int candidates_guess(struct candidates *candidates, struct variant *guess, struc
 {
     uint64_t least_shortfall = UINT64_MAX;
 
-    *guess = (struct variant){.bound = INFINITY};
-    for (uint32_t i = 0; i < candidates->count && candidates->list[i].bound < guess->bound; i++) {
+    *guess = (struct variant){.estimate = INFINITY};
+    for (uint32_t i = 0; i < candidates->count && candidates->list[i].estimate < guess->estimate;
+         i++) {
         struct candidate *candidate = &candidates->list[i];
         int rc = candidates_expand(candidates, candidate, err);
 
@@ -126,10 +130,11 @@ int candidates_guess(struct candidates *candidates, struct variant *guess, struc
             return rc;
         if (candidate->shortfall_bytes < least_shortfall) {
             least_shortfall = candidate->shortfall_bytes;
-            *guess = (struct variant){candidate->strategy, candidate->nearest_savings, INFINITY};
+            *guess = (struct variant){candidate->strategy, candidate->nearest_savings,
+                                      .estimate = INFINITY};
         }
         for (uint32_t at = 0; at < candidate->variant_count; at++)
-            if (candidate->variants[at].bound < guess->bound)
+            if (candidate->variants[at].estimate < guess->estimate)
                 *guess = candidate->variants[at];
     }
     return 0;

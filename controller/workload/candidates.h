@@ -9,15 +9,18 @@ struct variant {
     const struct strategy *strategy;
     unsigned savings; /* that it was allowed */
     double bound;
+    double estimate;
     /* The search's notes. */
     uint32_t priced_round; /* whose fabric gave it `score`; 0 for none */
     double score;
-    bool judged; /* on the fabric that it would really run on */
+    uint32_t ring_ports; /* of the fabric that was laid for it */
+    bool judged;         /* on the fabric that it would really run on */
 };
 
 struct candidate {
     const struct strategy *strategy;
-    double bound; /* on all of its variants */
+    double bound; /* no variant has a lower bound, or a lower estimate */
+    double estimate;
     bool expanded;
     struct variant variants[SAVINGS_ALL]; /* those that fit and differ */
     uint32_t variant_count;
@@ -27,7 +30,7 @@ struct candidate {
 
 struct candidates {
     struct planner planner;
-    struct candidate *list; /* the lowest bound first */
+    struct candidate *list; /* the lowest estimate first */
     uint32_t count;
 };
 
@@ -39,7 +42,7 @@ void candidates_close(struct candidates *candidates);
 int candidates_expand(struct candidates *candidates, struct candidate *candidate,
                       struct error *err);
 
-/* Finds the variant with the lowest bound. If none fits, it is the nearest miss, in no list. */
+/* Finds the variant with the lowest estimate. If none fits, it is the nearest miss, in no list. */
 int candidates_guess(struct candidates *candidates, struct variant *guess, struct error *err);
 
 /* Call plan_free() in any case. */

@@ -10,6 +10,8 @@
 /* Sums of equal layers differ by rounding. */
 #define SLACK (1 + 1e-6)
 #define PEAK_BYTES_MAX 0x1p62
+/* Where circuits serve several kinds of traffic, each gets about half of them. */
+#define CIRCUIT_SHARING 2
 
 double draft_pass_ns(const struct draft *draft, const struct pass_cost *pass)
 {
@@ -226,6 +228,20 @@ double draft_bound_ns(const struct draft *draft)
         drain += backward;
     }
     return bound;
+}
+
+double draft_estimate_ns(const struct draft *draft)
+{
+    const struct fabric *fabric = draft->planner->request->fabric;
+    double sharing = fabric && fabric->switches ? 1 : CIRCUIT_SHARING;
+    double hops = fabric && fabric->switches ? 1 : fmax(log2(draft->strategy.ep), 1);
+    struct draft slowed = *draft;
+
+    slowed.fabric.tensor *= sharing;
+    slowed.fabric.expert *= sharing * hops;
+    slowed.fabric.dense_gradient *= draft->strategy.pp * draft->strategy.tp > 1 ? sharing : 1;
+    slowed.fabric.expert_gradient *= sharing;
+    return draft_bound_ns(&slowed);
 }
 
 int draft_create(struct draft *draft, const struct planner *planner,

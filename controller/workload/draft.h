@@ -83,5 +83,7 @@ unsigned draft_savings(const struct draft *draft);
 double draft_pass_ns(const struct draft *draft, const struct pass_cost *pass);
 /* A time that an iteration cannot beat, where hosts are alike and the strategy tiles them. */
 double draft_bound_ns(const struct draft *draft);
+/* The same with a guess at what shared ports and relaying cost. It only ranks strategies. */
+double draft_estimate_ns(const struct draft *draft);
 
 #endif

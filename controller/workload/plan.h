@@ -91,6 +91,7 @@ struct plan {
     uint32_t priced_count;   /* of iterations that it priced */
     bool is_exhaustive;      /* every other strategy was priced, or ruled out by its bound */
     struct fabric *fabric;   /* NULL if the request gave one */
+    uint32_t ring_ports;     /* as options.ring_ports, to lay that fabric again */
     double iteration_ns;
 };
 

@@ -53,27 +53,65 @@ static uint64_t effort_of(const struct traffic *traffic)
     return effort;
 }
 
+static int score_on(struct search *search, const struct plan *plan, const struct fabric *fabric,
+                    double *score)
+{
+    double ns;
+    int rc = plan_price(plan->traffic, fabric, &ns, search->err);
+
+    search->effort += effort_of(plan->traffic);
+    search->priced_count++;
+    *score = rc == 0 ? ns / (double)plan->batch : INFINITY;
+    return rc;
+}
+
+/*
+ * Bytes do not show which traffic holds compute up, so the split of ports by bytes competes with
+ * the two extremes. The best of those fabrics becomes the round's.
+ */
+static int lay_and_score(struct search *search, const struct plan *plan, struct variant *variant)
+{
+    const uint32_t splits[] = {search->request->options.ring_ports, 1, FABRIC_DEGREE_MAX};
+    struct plan_request request = *search->request;
+    uint64_t digests[ARRAY_SIZE(splits)] = {0};
+    int rc = 0;
+
+    for (size_t i = 0; rc == 0 && i < (splits[0] ? 1 : ARRAY_SIZE(splits)); i++) {
+        struct fabric *fabric;
+        double score = INFINITY;
+
+        request.options.ring_ports = splits[i];
+        rc = plan_lay_fabric(&request, plan->traffic, &fabric, search->err);
+        digests[i] = rc == 0 ? fabric_digest(fabric) : 0;
+        if (rc == 0 &&
+            (i == 0 || (digests[i] != digests[0] && (i == 1 || digests[i] != digests[1]))))
+            rc = score_on(search, plan, fabric, &score);
+        if (score >= variant->score * WORTHWHILE) {
+            fabric_free(fabric);
+            continue;
+        }
+        fabric_free(search->laid);
+        search->laid = fabric;
+        search->round++;
+        variant->score = score;
+        variant->ring_ports = splits[i];
+    }
+    return rc;
+}
+
 /* Prices a variant on the round's fabric, or on a new one that is laid for it. */
 static int price(struct search *search, struct variant *variant, bool lays)
 {
     const struct fabric *fixed = search->request->fabric;
     struct plan plan;
-    double ns = INFINITY;
     int rc = candidates_plan(&search->candidates, variant, &plan, search->err);
 
-    if (rc == 0 && lays) {
-        fabric_free(search->laid);
-        search->round++;
-        rc = plan_lay_fabric(search->request, plan.traffic, &search->laid, search->err);
-    }
-    if (rc == 0) {
-        rc = plan_price(plan.traffic, fixed ? fixed : search->laid, &ns, search->err);
-        search->effort += effort_of(plan.traffic);
-        search->priced_count++;
-    }
+    variant->score = INFINITY;
+    if (rc == 0)
+        rc = lays ? lay_and_score(search, &plan, variant)
+                  : score_on(search, &plan, fixed ? fixed : search->laid, &variant->score);
     plan_free(&plan);
     variant->priced_round = search->round;
-    variant->score = rc == 0 ? ns / (double)strategy_batch(variant->strategy) : INFINITY;
     variant->judged |= fixed || lays;
     if ((fixed || lays) && variant->score < search->best_score * WORTHWHILE) {
         search->best = *variant;
@@ -172,28 +210,50 @@ static int alternate(struct search *search, struct variant *variant)
     return rc;
 }
 
-static int judge_variants(struct search *search, struct candidate *candidate)
+/*
+ * The most promising variant that could still win. Once effort is spent only the best strategy's
+ * count, so that its memory plan is the best one.
+ */
+static int next_in_sweep(struct search *search, struct variant **next, bool *finished)
 {
-    int rc = candidates_expand(&search->candidates, candidate, search->err);
+    struct candidates *candidates = &search->candidates;
 
-    for (uint32_t i = 0; rc == 0 && i < candidate->variant_count; i++)
-        if (candidate->variants[i].bound < search->best_score)
-            rc = judge(search, &candidate->variants[i]);
-    return rc;
+    *next = NULL;
+    *finished = true;
+    for (struct candidate *candidate = candidates->list;
+         candidate < candidates->list + candidates->count; candidate++) {
+        bool is_open =
+            search->effort < TOTAL_EFFORT || candidate->strategy == search->best.strategy;
+        int rc = candidate->bound < search->best_score
+                     ? candidates_expand(candidates, candidate, search->err)
+                     : 0;
+
+        if (rc < 0)
+            return rc;
+        for (uint32_t i = 0; i < candidate->variant_count; i++) {
+            struct variant *variant = &candidate->variants[i];
+
+            if (variant->judged || variant->bound >= search->best_score)
+                continue;
+            *finished = false;
+            if (is_open && (!*next || variant->estimate < (*next)->estimate))
+                *next = variant;
+        }
+    }
+    return 0;
 }
 
 static int sweep(struct search *search, bool *finished)
 {
-    struct candidate *candidate = search->candidates.list;
-    const struct candidate *end = candidate + search->candidates.count;
-    int rc = 0;
+    for (;;) {
+        struct variant *next;
+        int rc = next_in_sweep(search, &next, finished);
 
-    for (; rc == 0 && candidate < end && candidate->bound < search->best_score; candidate++) {
-        *finished = search->effort < TOTAL_EFFORT;
-        if (*finished || candidate->strategy == search->best.strategy)
-            rc = judge_variants(search, candidate);
+        if (rc == 0 && next)
+            rc = judge(search, next);
+        if (rc < 0 || !next)
+            return rc;
     }
-    return rc;
 }
 
 static struct variant *find_listed(struct candidates *candidates, const struct variant *copy)
@@ -232,6 +292,7 @@ static int search_strategies(const struct plan_request *request, struct plan *pl
     plan->strategy_count = search.candidates.count;
     plan->priced_count = search.priced_count;
     plan->is_exhaustive = finished;
+    plan->ring_ports = search.best.ring_ports;
     fabric_free(search.laid);
     candidates_close(&search.candidates);
     return rc;
@@ -243,9 +304,12 @@ int plan_search(const struct plan_request *request, struct plan *plan, struct er
 
     int rc = request->model->kind == MODEL_TASK_GRAPH ? plan_quick(request, plan, err)
                                                       : search_strategies(request, plan, err);
+    struct plan_request laying = *request;
 
+    if (plan->ring_ports)
+        laying.options.ring_ports = plan->ring_ports;
     if (rc == 0 && !request->fabric)
-        rc = plan_lay_fabric(request, plan->traffic, &plan->fabric, err);
+        rc = plan_lay_fabric(&laying, plan->traffic, &plan->fabric, err);
     if (rc == 0)
         rc = plan_price(plan->traffic, request->fabric ? request->fabric : plan->fabric,
                         &plan->iteration_ns, err);

@@ -92,8 +92,9 @@ def speed(*_):
         start = time.monotonic()
         search = weft(f"plan mixtral --hosts 128 {flags}")["search"]
         seconds[flags] = time.monotonic() - start
+        ratio = seconds[flags] / min(seconds.values())
         print(f"{search['strategies']} strategies, {search['priced']} priced: "
-              f"{seconds[flags]:.1f} s, {seconds[flags] / min(seconds.values()):.1f} times the first")
+              f"{seconds[flags]:.1f} s, {ratio:.1f} times the first")
 
 
 def main():

@@ -122,6 +122,22 @@ Test(plan_search, circuits_are_laid_for_swaps)
     plan_free(&recomputing);
 }
 
+static double best_score(struct plan_request request, const struct plan *plan)
+{
+    double ns = request.fabric ? priced_ns(plan->traffic, request.fabric) : INFINITY;
+
+    for (uint32_t ports = 1; ports <= 4 && !request.fabric; ports++) {
+        struct fabric *fabric;
+        struct error err;
+
+        request.options.ring_ports = ports;
+        assert_ok(plan_lay_fabric(&request, plan->traffic, &fabric, &err), err);
+        ns = fmin(ns, priced_ns(plan->traffic, fabric));
+        fabric_free(fabric);
+    }
+    return ns / (double)plan->batch;
+}
+
 /* Prices every variant of every strategy, and checks each one's bound on the way. */
 static double exhaustive_score(const struct plan_request *request)
 {
@@ -137,11 +153,8 @@ static double exhaustive_score(const struct plan_request *request)
             struct plan plan;
 
             assert_ok(candidates_plan(&candidates, &candidate->variants[i], &plan, &err), err);
-            assert_ok(plan_lay_fabric(request, plan.traffic, &plan.fabric, &err), err);
 
-            double score =
-                priced_ns(plan.traffic, request->fabric ? request->fabric : plan.fabric) /
-                (double)plan.batch;
+            double score = best_score(*request, &plan);
 
             cr_assert_leq(candidate->bound, candidate->variants[i].bound);
             cr_assert_leq(candidate->variants[i].bound, score * (1 + 1e-5),
