@@ -9,7 +9,7 @@
 #include "fabric/builder.h"
 #include "topologies/load.h"
 
-#define REFERENCE_SPEC "switch:%u@degree=1,rate=100G,latency=1us,mtu=9000"
+#define REFERENCE_RATE_BPS UINT64_C(100000000000)
 
 struct loaded_model {
     struct model *model;
@@ -90,25 +90,33 @@ static int lay_lone_host(const struct fabric_options *options, struct fabric **s
     return builder_finish(&builder, shard, err);
 }
 
+/* What the planner is to count on, and the shard is made of. */
+static struct fabric_options options_for(const struct site *site, const struct shape *shape)
+{
+    struct fabric_options options = shape->ports ? site->options : FABRIC_OPTIONS_DEFAULT;
+
+    options.settings.degree = MAX(shape->ports, 1);
+    options.one_way |= !shape->ports;
+    if (!shape->ports)
+        options.settings.rate_bps = REFERENCE_RATE_BPS;
+    else if (shape->rate_bps)
+        options.settings.rate_bps = shape->rate_bps / (shape->rate_bps == RATE_UNLIMITED ? 1 : 2);
+    return options;
+}
+
 static int lay_shard(const struct site *site, const struct tempo_request *wanted,
                      const struct plan_request *request, struct tempo *tempo, struct error *err)
 {
+    const char *kind = !wanted->shape.ports ? "switch" : site->fixed ? "ring" : "topoopt";
     struct fabric_options options = request->fabric_options;
-    char spec[sizeof(REFERENCE_SPEC) + 16];
+    char spec[32];
 
     if (wanted->hosts == 1)
         return lay_lone_host(&options, &tempo->shard, err);
-    if (!wanted->shape.ports) {
-        snprintf(spec, sizeof(spec), REFERENCE_SPEC, wanted->hosts);
-        return fabric_load(spec, &FABRIC_OPTIONS_DEFAULT, &tempo->shard, err);
-    }
-    if (tempo->traffic && !site->fixed)
+    if (tempo->traffic && wanted->shape.ports && !site->fixed)
         return plan_lay_fabric(request, tempo->traffic, &tempo->shard, err);
-    if (site->fixed && wanted->shape.rate_bps != RATE_UNLIMITED)
-        options.settings.rate_bps = wanted->shape.rate_bps / 2;
-    else if (site->fixed)
-        options.settings.rate_bps = RATE_UNLIMITED;
-    snprintf(spec, sizeof(spec), "%s:%u", site->fixed ? "ring" : "topoopt", wanted->hosts);
+    options.one_way &= wanted->shape.ports != 0;
+    snprintf(spec, sizeof(spec), "%s:%u", kind, wanted->hosts);
     return fabric_load(spec, &options, &tempo->shard, err);
 }
 
@@ -151,13 +159,11 @@ static int make_tempo(struct tempo_book *book, const struct tempo_request *wante
     struct plan_request request = {.options = wanted->job->plan,
                                    .hosts = wanted->hosts,
                                    .gpus_on_host = gpus_on_host,
-                                   .fabric_options = book->site->options};
+                                   .fabric_options = options_for(book->site, shape)};
     struct engine engine = {&model_engine, {.iterations = 1}};
     struct loaded_model *loaded;
 
-    request.fabric_options.settings.degree = MAX(shape->ports, 1);
-    if (!shape->ports)
-        request.fabric_options = FABRIC_OPTIONS_DEFAULT;
+    request.options.ring_ports = MIN(request.options.ring_ports, shape->ports);
     if (!wanted->job->model)
         return lay_shard(book->site, wanted, &request, tempo, err);
 
