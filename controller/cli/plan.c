@@ -88,7 +88,7 @@ static int plan_rival(struct plan_result *result, enum rival rival, struct error
     int rc = fabric_load(compared->spec, &request.fabric_options, &fabric, err);
 
     request.fabric = fabric;
-    request.options.batch = (uint32_t)found->batch;
+    request.options.batch = (uint32_t)MIN(found->batch, UINT32_MAX);
     if (rc == 0)
         rc = plan_search(&request, &compared->plan, err);
     compared->plan.fabric = fabric;

@@ -166,7 +166,7 @@ static json_t *outcome_json(const struct compared_fabric *compared)
         "iteration_us", plan->iteration_ns / NS_PER_US, "compute_us", plan->compute_ns / NS_PER_US,
         "cost_usd", isnan(compared->cost_usd) ? json_null() : json_real(compared->cost_usd),
         "search", "strategies", plan->strategy_count, "priced", plan->priced_count, "exhaustive",
-        plan->is_exhaustive || !plan->stage_count, "fabric", "spec", compared->spec, "file", file);
+        plan->is_exhaustive, "fabric", "spec", compared->spec, "file", file);
 
     free(file);
     return outcome;

@@ -40,7 +40,7 @@ static void print_model(const struct plan_result *result)
            model->kind == MODEL_STAND_IN  ? "; a rough stand-in"
            : model->kind == MODEL_PROFILE ? "; the profile's times, taken as those of 128 samples"
                                           : "");
-    printf(LABEL "%u hosts with %u x %s (%s)\n", "devices", request->hosts, request->gpus_per_host,
+    printf(LABEL "%u, with %u x %s (%s) each\n", "hosts", request->hosts, request->gpus_per_host,
            request->device->name, plan_format_bytes((double)request->device->memory_bytes).text);
 }
 
@@ -48,8 +48,8 @@ static void print_strategy(const struct plan *plan, enum pipeline_order order)
 {
     const struct strategy *strategy = &plan->strategy;
 
-    printf(LABEL "dp %u, pp %u, tp %u, ep %u (%u allowed, %u iterations priced%s)\n", "strategy",
-           strategy->dp, strategy->pp, strategy->tp, strategy->ep, plan->strategy_count,
+    printf(LABEL "dp %u, pp %u, tp %u, ep %u (strategies allowed: %u; pricings: %u%s)\n",
+           "strategy", strategy->dp, strategy->pp, strategy->tp, strategy->ep, plan->strategy_count,
            plan->priced_count, plan->is_exhaustive ? "" : "; the search stopped at its limit");
     printf(LABEL "%" PRIu64 " samples", "batch", plan->batch);
     if (plan->seq)

@@ -185,6 +185,13 @@ static int link_edges(struct profile *profile, struct error *err)
         edge->next = producer->first_edge;
         producer->first_edge = i + 1;
     }
+    for (uint32_t i = 0; i < profile->node_count && profile->node_count > 1; i++) {
+        const struct node *node = &profile->nodes[i];
+
+        profile->line = node->line;
+        if (!node->waits && !node->first_edge)
+            return error_input(err, "'%.100s' has no edge: is the file cut off?", node->name);
+    }
     return 0;
 }
 

@@ -61,7 +61,7 @@ static int score_on(struct search *search, const struct plan *plan, const struct
 
     search->effort += effort_of(plan->traffic);
     search->priced_count++;
-    *score = rc == 0 ? ns / (double)plan->batch : INFINITY;
+    *score = rc == 0 ? ns / (double)MAX(plan->batch, 1) : INFINITY;
     return rc;
 }
 
@@ -76,6 +76,8 @@ static int lay_and_score(struct search *search, const struct plan *plan, struct 
     uint64_t digests[ARRAY_SIZE(splits)] = {0};
     int rc = 0;
 
+    /* Refining is a search of its own, which only the winner's fabric gets. */
+    request.fabric_options.refine = false;
     for (size_t i = 0; rc == 0 && i < (splits[0] ? 1 : ARRAY_SIZE(splits)); i++) {
         struct fabric *fabric;
         double score = INFINITY;
@@ -270,14 +272,11 @@ static struct variant *find_listed(struct candidates *candidates, const struct v
 static int search_strategies(const struct plan_request *request, struct plan *plan,
                              struct error *err)
 {
-    struct plan_request unrefined = *request;
-    struct search search = {&unrefined, .random = {request->fabric_options.seed}, .round = 1,
+    struct search search = {request, .random = {request->fabric_options.seed}, .round = 1,
                             .best_score = INFINITY, .err = err};
     bool finished = true;
     int rc = candidates_open(&search.candidates, request, err);
 
-    /* Refining is a search of its own, which only the winner's fabric gets. */
-    unrefined.fabric_options.refine = false;
     if (rc == 0)
         rc = candidates_guess(&search.candidates, &search.best, err);
 
@@ -298,11 +297,27 @@ static int search_strategies(const struct plan_request *request, struct plan *pl
     return rc;
 }
 
+/* A task graph leaves only the fabric to choose. */
+static int search_splits(const struct plan_request *request, struct plan *plan, struct error *err)
+{
+    struct search search = {request, .err = err};
+    struct variant variant = {.score = INFINITY};
+    int rc = plan_quick(request, plan, err);
+
+    if (rc == 0 && !request->fabric)
+        rc = lay_and_score(&search, plan, &variant);
+    plan->ring_ports = variant.ring_ports;
+    plan->priced_count = search.priced_count;
+    plan->is_exhaustive = true;
+    fabric_free(search.laid);
+    return rc;
+}
+
 int plan_search(const struct plan_request *request, struct plan *plan, struct error *err)
 {
     *plan = (struct plan){0};
 
-    int rc = request->model->kind == MODEL_TASK_GRAPH ? plan_quick(request, plan, err)
+    int rc = request->model->kind == MODEL_TASK_GRAPH ? search_splits(request, plan, err)
                                                       : search_strategies(request, plan, err);
     struct plan_request laying = *request;
 

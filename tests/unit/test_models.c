@@ -198,6 +198,7 @@ Test(models, a_bad_profile_names_its_line)
     assert_refused(NODE("a", "Conv", "1,5", "4"), "model:1: 'activation_size' must be a number");
     assert_refused(NODE("a", "Conv", "nan", "4"), "'activation_size' must be a number");
     assert_refused("a -- Conv -- forward_compute_time=1", "no 'backward_compute_time'");
+    assert_refused(NODE("a", "Conv", "1", "4") NODE("b", "Conv", "1", "4"), "'a' has no edge");
     assert_refused("a -- b", "no nodes");
 }
 
