@@ -54,6 +54,7 @@ enum panel_kind {
     PANEL_MEMS_3D,
     PANEL_MEMS_2D,
     PANEL_PHOTONIC,
+    PANEL_EXTERNAL, /* real, so no daemon stands in for it */
 };
 
 enum lookahead {

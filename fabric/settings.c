@@ -4,7 +4,7 @@
 
 static const char *const ecmp_names[] = {"flow", "frame"};
 static const char *const panel_names[] = {"instant", "patch-panel", "mems-3d", "mems-2d",
-                                          "photonic"};
+                                          "photonic", "external"};
 
 /* docs/panel.md gives the source of each. */
 static const int64_t panel_switch_ns[] = {
@@ -13,6 +13,7 @@ static const int64_t panel_switch_ns[] = {
     [PANEL_MEMS_3D] = 10 * NS_PER_MS,
     [PANEL_MEMS_2D] = 11500,
     [PANEL_PHOTONIC] = 900,
+    [PANEL_EXTERNAL] = 0,
 };
 
 #define PANEL_FLIP_NS (10 * NS_PER_MS)

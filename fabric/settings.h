@@ -32,7 +32,7 @@ const char *panel_name(enum panel_kind kind);
         SETTING("buffer", parse_size, type, settings.buffer_bytes, .value = "SIZE",               \
                 .help = "of each packet-switch port, which then drops (lossless)"),               \
         SETTING("panel", parse_panel, type, settings.panel.kind, .value = "KIND",                 \
-                .help = "instant, patch-panel, mems-3d, mems-2d or photonic (instant)"),          \
+                .help = "instant, patch-panel, mems-3d, mems-2d, photonic or external (instant)"),          \
         SETTING("switch-time", parse_panel_time, type, settings.panel.switch_ns, .value = "TIME", \
                 .help = "for the panel to move a circuit (by its kind)"),                         \
         SETTING("link-up-time", parse_panel_time, type, settings.panel.link_up_ns,                \

@@ -59,6 +59,11 @@ struct testbed {
     struct yaml_file file;
 };
 
+/* The row of a table for any @p type that has a `const char *testbed`. */
+#define TESTBED_ROW(type) \
+    SETTING("testbed", parse_text, type, testbed, .value = "FILE", \
+            .help = "the machines, NICs and addresses of real hosts")
+
 int testbed_read(const char *path, struct testbed **testbed, struct error *err);
 int testbed_parse(const char *name, const char *text, size_t length, struct testbed **testbed,
                   struct error *err);

@@ -93,7 +93,15 @@ static int admit_port(const struct testbed *testbed, const struct fabric *fabric
     if (fabric_is_switch(fabric, port.node))
         return 0;
     port = fabric_job_port(fabric, port);
-    if (testbed_find(testbed, port))
+
+    const struct testbed_port *found = testbed_find(testbed, port);
+    struct port_ref addressed;
+
+    if (found && fabric->switches &&
+        !(wire_address_port(found->mac, &addressed) && port_equal(addressed, port)))
+        return error_input(err, "%s:%u: the packet switches of %s know only Weft's own addresses: "
+                           "leave out 'mac'", testbed->name, found->line, fabric->origin);
+    if (found)
         return 0;
     if (port.node >= testbed->host_count)
         return error_input(err, "%s needs h%u, but %s has only %u hosts", fabric->origin, port.node,

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "base/array.h"
+#include "switchd/device_port.h"
 #include "switchd/frames.h"
 #include "switchd/kernel_port.h"
 #include "switchd/vhost_port.h"
@@ -81,25 +82,34 @@ int daemon_check_ports(const struct daemon *daemon, const struct fabric *fabric,
             err,
             "%u host ports need %u open files, which is over this user's limit: raise 'ulimit -Hn'",
             needed, needed * VHOST_PORT_DESCRIPTORS + RESERVED_DESCRIPTORS);
-    return 0;
+    if (fabric->settings.panel.kind == PANEL_EXTERNAL)
+        return error_input(err, "an external panel has no daemon: patch it with 'weft up FABRIC "
+                                "--panel external --testbed FILE'");
+    if (daemon->testbed && testbed_admit(daemon->testbed, fabric, err) < 0)
+        return -EINVAL;
+    return devices_admit(fabric, err);
 }
 
-static int create_port(struct daemon *daemon, struct port_ref name, struct port **port,
+static int create_port(struct daemon *daemon, struct port_ref name, uint32_t mtu, struct port **port,
                        struct error *err)
 {
+    const struct testbed_port *cabled = testbed_find(daemon->testbed, name);
+
+    if (cabled && cabled->daemon.kind)
+        return device_port_create(&cabled->daemon, mtu, name, daemon->forwarder, port, err);
     if (daemon->namespaces)
         return kernel_port_create(daemon->dir, name, daemon->forwarder, port, err);
     return vhost_port_create(daemon->dir, name, daemon->forwarder, &daemon->client_changed, port,
                              err);
 }
 
-static int open_port(struct daemon *daemon, struct port_ref name, struct error *err)
+static int open_port(struct daemon *daemon, struct port_ref name, uint32_t mtu, struct error *err)
 {
     struct port *port = daemon_port(daemon, name);
     int rc = 0;
 
     if (!port) {
-        rc = create_port(daemon, name, &port, err);
+        rc = create_port(daemon, name, mtu, &port, err);
         if (rc == 0)
             rc = forwarder_add_port(daemon->forwarder, port, err);
         if (rc < 0)
@@ -120,7 +130,7 @@ static int open_ports(struct daemon *daemon, const struct fabric *fabric, struct
     int rc = daemon_check_ports(daemon, fabric, err);
 
     for (uint32_t i = 0; i < fabric->hosts * degree && rc == 0; i++)
-        rc = open_port(daemon, (struct port_ref){i / degree, i % degree}, err);
+        rc = open_port(daemon, (struct port_ref){i / degree, i % degree}, fabric->settings.mtu, err);
     return rc;
 }
 
@@ -147,7 +157,7 @@ int daemon_start(struct daemon *daemon, struct error *err)
     if (rc == 0)
         rc = panel_init(&daemon->panel, fabric, err);
     if (rc == 0)
-        rc = frames_start_dpdk(daemon->dir, err);
+        rc = frames_start_dpdk(daemon->dir, daemon->testbed, err);
     if (rc == 0)
         rc = forwarder_start(&daemon->forwarder, daemon->busy_poll, err);
     if (rc == 0)

@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "fabric/panel.h"
+#include "fabric/testbed.h"
 #include "switchd/forwarder.h"
 #include "switchd/rpc.h"
 #include "switchd/saved_state.h"
@@ -12,6 +13,7 @@
 struct evidence {
     struct link_time link_time;
     struct network_lateness lateness;
+    uint64_t nic_drops;
 };
 
 struct daemon {
@@ -21,6 +23,7 @@ struct daemon {
     struct forwarder *forwarder;
     bool busy_poll;
     bool namespaces; /* its ports are kernel interfaces */
+    const struct testbed *testbed; /* NULL for none */
     bool has_failed; /* it is stopping, and `failure` says why */
     struct error failure;
 

@@ -13,7 +13,9 @@
 #define POOL_GROWTH_BYTES ((size_t)1 << 20)
 
 /* MiB of address space for the vhost library's tables. Only the pages in use take memory. */
-#define DPDK_HEAP "128"
+#define HEAP_MIB 128U
+/* With the buffers of as many NICs as DPDK can open. */
+#define NIC_HEAP_MIB 4096U
 
 struct frame_stack {
     void **frames;
@@ -44,29 +46,51 @@ static char *lcores_flag(void)
     return flag;
 }
 
-int frames_start_dpdk(const char *dir, struct error *err)
+/* NULL if the daemon has none. */
+static const char *first_pci_address(const struct testbed *testbed)
 {
+    for (uint32_t host = 0; testbed && host < testbed->host_count; host++)
+        for (uint32_t port = 0; port < testbed->hosts[host].port_count; port++)
+            if (testbed->hosts[host].ports[port].daemon.kind == DEVICE_PCI)
+                return testbed->hosts[host].ports[port].daemon.name;
+    return NULL;
+}
+
+int frames_start_dpdk(const char *dir, const struct testbed *testbed, struct error *err)
+{
+    uint64_t hugepage_bytes = testbed ? testbed->daemon.hugepage_bytes : 0;
+    const char *pci_address = first_pci_address(testbed);
     char *lcores = lcores_flag();
+    char heap[32];
+    char allowed[32];
     const char *argv[] = {"weft-switchd",
                           lcores,
-                          "--no-huge",
-                          "--no-pci",
-                          "--no-shconf",
+                          hugepage_bytes ? "--in-memory" : "--no-huge",
+                          pci_address ? allowed : "--no-pci",
+                          heap,
                           "--no-telemetry",
-                          "-m",
-                          DPDK_HEAP,
                           "--log-level=*:critical",
-                          "--log-level=lib.eal:error"};
+                          "--log-level=lib.eal:error",
+                          hugepage_bytes ? "--single-file-segments" : "--no-shconf"};
 
     if (!lcores || setenv("RUNTIME_DIRECTORY", dir, 1) != 0) {
         free(lcores);
         return error_system(err, "cannot start DPDK");
     }
+    snprintf(heap, sizeof(heap), "-m%ju",
+             (uintmax_t)(hugepage_bytes ? DIV_ROUND_UP(hugepage_bytes, 1U << 20)
+                         : testbed      ? NIC_HEAP_MIB
+                                        : HEAP_MIB));
+    /* With one device named, DPDK takes no other until it is asked to. */
+    snprintf(allowed, sizeof(allowed), "--allow=%s", pci_address ?: "");
 
     int rc = rte_eal_init(ARRAY_SIZE(argv), (char **)argv);
 
     free(lcores);
-    return rc < 0 ? error_set(err, EIO, "cannot start DPDK: %s", rte_strerror(rte_errno)) : 0;
+    if (rc < 0)
+        return error_set(err, EIO, "cannot start DPDK: %s%s", rte_strerror(rte_errno),
+                         testbed ? ": 'weft doctor --testbed FILE' checks hugepages and NICs" : "");
+    return 0;
 }
 
 static int stack_create(struct rte_mempool *pool)

@@ -9,6 +9,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/flags.h"
 #include "base/private_folder.h"
 #include "base/ranges.h"
@@ -25,6 +26,7 @@
 struct options {
     const char *dir;
     const char *cores;
+    const char *testbed;
     double dilation;
     bool busy_poll;
     bool namespaces;
@@ -41,6 +43,7 @@ static const struct setting option_table[] = {
             .help = "run only on these cores, such as 2-3"),
     SETTING("busy-poll", parse_bool, struct options, busy_poll,
             .help = "never sleep: takes a core, and answers sooner"),
+    TESTBED_ROW(struct options),
     SETTING("netns", parse_bool, struct options, namespaces,
             .help = "ports are interfaces in a namespace for each host, for 'weft up'"),
     SETTING("temporary", parse_bool, struct options, temporary,
@@ -174,13 +177,43 @@ static int watch_for_the_end(uv_loop_t *loop, bool temporary, struct error *err)
     return 0;
 }
 
-static int serve(const struct options *options, struct fabric *fabric, struct error *err)
+/* Only af_packet can wake a sleeping daemon. */
+static bool needs_polling(const struct testbed *testbed)
+{
+    for (uint32_t host = 0; testbed && host < testbed->host_count; host++)
+        for (uint32_t port = 0; port < testbed->hosts[host].port_count; port++) {
+            enum device_kind kind = testbed->hosts[host].ports[port].daemon.kind;
+
+            if (kind == DEVICE_PCI || kind == DEVICE_AF_XDP)
+                return true;
+        }
+    return false;
+}
+
+static int print_text(FILE *out, const void *text, struct error *err)
+{
+    (void)err;
+    fputs(text, out);
+    return 0;
+}
+
+/* For `weft exec` to hand to ranks. */
+static int copy_testbed(const char *dir, const struct testbed *testbed, struct error *err)
+{
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof(path), "%s/" TESTBED_COPY_NAME, dir);
+    return file_write(path, print_text, testbed->text, err);
+}
+
+static int serve(const struct options *options, const struct testbed *testbed, struct fabric *fabric, struct error *err)
 {
     /* Other threads use it until the process ends. */
     static struct daemon daemon;
 
     daemon.dir = options->dir;
-    daemon.busy_poll = options->busy_poll;
+    daemon.busy_poll = options->busy_poll || needs_polling(testbed);
+    daemon.testbed = testbed;
     daemon.namespaces = options->namespaces;
     daemon.loop = uv_default_loop();
 
@@ -191,6 +224,8 @@ static int serve(const struct options *options, struct fabric *fabric, struct er
         rc = choose_state(options, fabric, &daemon.state, err);
     if (rc == 0)
         rc = daemon_start(&daemon, err);
+    if (rc == 0 && testbed)
+        rc = copy_testbed(options->dir, testbed, err);
     if (rc == 0)
         rc = methods_serve(&daemon, err);
     if (rc < 0)
@@ -222,6 +257,7 @@ static int run(int argc, char **argv, struct error *err)
         {"Fabric options", fabric_option_table, &options.fabric},
         {0},
     };
+    static struct testbed *testbed; /* the daemon keeps it */
     struct fabric *fabric = NULL;
     int first = flags_parse(&usage, groups, argc, argv, err);
 
@@ -230,6 +266,10 @@ static int run(int argc, char **argv, struct error *err)
 
     int rc = read_arguments(&options, argc - first, argv + first, &fabric, err);
 
+    if (rc == 0 && options.testbed)
+        rc = testbed_read(options.testbed, &testbed, err);
+    if (testbed && !options.cores)
+        options.cores = testbed->daemon.cores;
     if (rc == 0 && options.cores)
         rc = run_on_cores(options.cores, err);
     if (rc == 0)
@@ -238,7 +278,7 @@ static int run(int argc, char **argv, struct error *err)
         fabric_free(fabric);
         return rc;
     }
-    rc = serve(&options, fabric, err);
+    rc = serve(&options, testbed, fabric, err);
     private_folder_sweep(options.dir, DAEMON_FILES_PATTERN);
     if (options.temporary)
         private_folder_remove(options.dir);

@@ -11,10 +11,11 @@
 #define CONTROL_SOCKET_NAME "control.sock"
 #define NAMESPACE_NAME_FORMAT "h%u.netns"
 #define NAMESPACE_PATTERN "h+([0-9]).netns"
+#define TESTBED_COPY_NAME "running-testbed.yaml"
 #define PORT_SOCKET_PATTERN "h+([0-9]).+([0-9]).sock"
 /* What a daemon removes when it ends, and a crash leaves behind. */
 #define DAEMON_FILES_PATTERN \
-    "@(" CONTROL_SOCKET_NAME "|" PORT_SOCKET_PATTERN "|" NAMESPACE_PATTERN ")"
+    "@(" CONTROL_SOCKET_NAME "|" PORT_SOCKET_PATTERN "|" NAMESPACE_PATTERN "|" TESTBED_COPY_NAME ")"
 #define NAMESPACES_NEED_ROOT \
     "namespaces need root: run this with sudo, or use guests (--as vm), which do not"
 #define CONTROL_REQUEST_MAX ((size_t)4 << 20)

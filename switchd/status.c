@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/thread_usage.h"
 #include "fabric/settings.h"
+#include "switchd/device_port.h"
 #include "switchd/methods.h"
 
 /* The machine is the limit once it costs circuits this share of their time... */
@@ -20,6 +21,7 @@ struct snapshot {
     struct network_totals totals;
     struct link_time link_time;
     struct thread_usage usage;
+    uint64_t nic_drops;
     struct circuit_status *circuits;
 };
 
@@ -29,6 +31,7 @@ static void take_snapshot(struct network *network, void *argument)
 
     snapshot->usage = thread_usage_read();
     snapshot->now = clock_now();
+    snapshot->nic_drops = devices_count_drops();
     snapshot->totals = *network_totals(network);
     snapshot->link_time = forwarder_link_time(snapshot->daemon->forwarder);
     for (uint32_t i = 0; i < snapshot->daemon->state.fabric->circuit_count; i++)
@@ -45,7 +48,7 @@ static bool is_host_limited(const struct evidence *now, const struct evidence *b
     int64_t releases = (int64_t)(now->lateness.releases - before->lateness.releases);
 
     return (double)starved > STARVED_SHARE_MAX * (double)(starved + carried) ||
-           overdue > releases * MEAN_LATENESS_MAX_NS;
+           overdue > releases * MEAN_LATENESS_MAX_NS || now->nic_drops > before->nic_drops;
 }
 
 static json_t *describe_drops(const uint64_t drops[DROP_REASONS])
@@ -159,7 +162,7 @@ int method_status(void *context, json_t *params, json_t **result, struct error *
         return error_no_memory(err);
     forwarder_call(daemon->forwarder, take_snapshot, &snapshot);
 
-    const struct evidence evidence = {snapshot.link_time, snapshot.totals.lateness};
+    const struct evidence evidence = {snapshot.link_time, snapshot.totals.lateness, snapshot.nic_drops};
 
     *result =
         json_pack("{s:I, s:i, s:f, s:b, s:I, s:i, s:i, s:o, s:o, s:o, s:I, s:o, s:o}", "generation",
@@ -171,6 +174,8 @@ int method_status(void *context, json_t *params, json_t **result, struct error *
                   describe_clients(daemon), "forwarder", describe_forwarder(&snapshot),
                   "queued_frames", (json_int_t)snapshot.totals.queued_frames, "drops",
                   describe_drops(snapshot.totals.drops), "circuits", describe_circuits(&snapshot));
+    json_object_set_new(*result, "nic_drops", json_integer((json_int_t)snapshot.nic_drops));
+    json_object_set_new(*result, "devices", devices_describe());
     if (reset)
         daemon->evidence_at_reset = evidence;
     free(snapshot.circuits);

@@ -45,6 +45,8 @@ static void print_heading(const json_t *status)
     if (ctl_number(panel, "shrink") != 1)
         printf(" (its times divided by %g)", ctl_number(panel, "shrink"));
     puts(json_is_true(json_object_get(status, "host_limited")) ? ", host_limited" : "");
+    if (ctl_integer(status, "nic_drops"))
+        printf("the daemon's NICs have dropped %lld frames\n", ctl_integer(status, "nic_drops"));
 }
 
 /* Ends a line with the reasons that have dropped any frame. */

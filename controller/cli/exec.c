@@ -1,5 +1,6 @@
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/flags.h"
 #include "controller/cli/commands.h"
@@ -7,9 +8,11 @@
 #include "controller/daemon/dir.h"
 #include "controller/daemon/job.h"
 #include "controller/daemon/supervisor.h"
+#include "controller/hosts/command.h"
 #include "controller/hosts/hosts.h"
 #include "fabric/shard.h"
 #include "nic/endpoint.h"
+#include "switchd/protocol.h"
 
 struct exec_options {
     const char *dir;
@@ -95,6 +98,35 @@ static int offer_remote_shell(struct error *err)
     return setenv("OMPI_MCA_plm_rsh_agent", agent, 0) ? error_no_memory(err) : 0;
 }
 
+static int enter_testbed_host(const char *dir, uint32_t host, char *const *command, struct error *err)
+{
+    struct testbed *testbed;
+    struct command words = {0};
+    int rc = testbed_read(getenv("WEFT_TESTBED"), &testbed, err);
+
+    if (rc == 0 && command && host < testbed->host_count && testbed->hosts[host].via) {
+        command_add_words(&words, testbed->hosts[host].via);
+        command_add_words(&words, (const char *const *)command);
+        command = words.words;
+    }
+    if (rc == 0)
+        rc = words.has_failed ? error_no_memory(err) : host_exec(dir, host, command, err);
+    command_free(&words);
+    testbed_free(testbed);
+    return rc;
+}
+
+static int offer_testbed(struct rank_set *ranks, struct error *err)
+{
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof(path), "%s/" TESTBED_COPY_NAME, getenv("WEFT_DIR"));
+    if (access(path, F_OK) != 0)
+        return 0;
+    ranks->enter = enter_testbed_host;
+    return setenv("WEFT_TESTBED", path, 1) ? error_no_memory(err) : 0;
+}
+
 static int suit_hosts(const struct daemon_client *client, struct rank_set *ranks, struct error *err)
 {
     static const char *const transports[] = {
@@ -110,7 +142,7 @@ static int suit_hosts(const struct daemon_client *client, struct rank_set *ranks
         ranks->lifeline = client->socket;
     if (setenv("WEFT_TRANSPORT", transports[form], 0))
         return error_no_memory(err);
-    return form == HOSTS_NETNS ? offer_remote_shell(err) : 0;
+    return form == HOSTS_NETNS ? offer_remote_shell(err) : offer_testbed(ranks, err);
 }
 
 static int run_ranks(const struct exec_options *options, const char *target, char **command,

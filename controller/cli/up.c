@@ -5,11 +5,13 @@
 #include "controller/daemon/dir.h"
 #include "controller/daemon/launch.h"
 #include "controller/engines/replay_time.h"
+#include "controller/hosts/external.h"
 #include "controller/hosts/hosts.h"
 #include "topologies/load.h"
 
 struct up_options {
     const char *dir;
+    const char *testbed;
     struct hosts_options hosts;
     struct daemon_options daemon;
     struct fabric_options fabric;
@@ -19,6 +21,7 @@ static const struct setting option_table[] = {
     DAEMON_DIR_ROW(struct up_options),
     SETTING("as", parse_hosts_form, struct up_options, hosts.form, .value = "sockets|netns|vm",
             .help = "hosts are vhost-user sockets in DIR, namespaces or guests (sockets)"),
+    TESTBED_ROW(struct up_options),
     SETTING("dilation", parse_factor, struct up_options, daemon.dilation, .value = "N",
             .help = "divides rates and multiplies delays (1)"),
     SETTING("cores", parse_text, struct up_options, daemon.cores, .value = "LIST",
@@ -72,6 +75,22 @@ static int start(const struct up_options *options, struct error *err)
     return rc;
 }
 
+static int patch_by_hand(const struct daemon_options *wanted, struct error *err)
+{
+    if (!wanted->testbed)
+        return error_input(err, "--panel external needs --testbed FILE, to know the hosts' ports");
+    if (wanted->dilation != 0 || wanted->cores || wanted->busy_poll)
+        return error_input(err, "--panel external has no daemon, so no --dilation, --cores or "
+                                "--busy-poll");
+
+    int rc = external_patch(wanted->testbed, wanted->fabric, err);
+
+    if (rc == 0)
+        printf("%u hosts and %u circuits are patched and checked\n", wanted->fabric->hosts,
+               wanted->fabric->circuit_count);
+    return rc;
+}
+
 int command_up(int argc, char **argv, struct error *err)
 {
     struct up_options options = {.dir = daemon_default_dir(), .fabric = COMMAND_FABRIC_OPTIONS};
@@ -81,6 +100,7 @@ int command_up(int argc, char **argv, struct error *err)
         {"Fabric options", fabric_option_table, &options.fabric},
         {0},
     };
+    struct testbed *testbed = NULL;
     struct fabric *fabric = NULL;
     int first = flags_parse(&usage, groups, argc, argv, err);
 
@@ -92,11 +112,15 @@ int command_up(int argc, char **argv, struct error *err)
     int rc = first < argc ? fabric_load(argv[first], &options.fabric, &fabric, err)
                           : fabric_settings_refuse_unused(&options.fabric.settings, err);
 
+    if (rc == 0 && options.testbed)
+        rc = testbed_read(options.testbed, &testbed, err);
     options.daemon.fabric = fabric;
+    options.daemon.testbed = testbed;
     if (rc == 0)
         rc = hosts_prepare(&options.hosts, &options.daemon, err);
     if (rc == 0)
-        rc = start(&options, err);
+        rc = fabric && fabric->settings.panel.kind == PANEL_EXTERNAL ? patch_by_hand(&options.daemon, err) : start(&options, err);
+    testbed_free(testbed);
     fabric_free(fabric);
     return rc;
 }

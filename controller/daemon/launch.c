@@ -127,6 +127,10 @@ static int spawn_daemon(struct launch *launch, struct error *err)
     }
     if (options->busy_poll)
         argv[argc++] = "--busy-poll";
+    if (options->testbed) {
+        argv[argc++] = "--testbed";
+        argv[argc++] = options->testbed->name;
+    }
     if (options->namespaces)
         argv[argc++] = "--netns";
     if (launch->lifeline >= 0)
@@ -166,7 +170,7 @@ static int explain_failure(const struct launch *launch, off_t log_start, struct 
     return error_set(err, WEXITSTATUS(status) == EXIT_BAD_INPUT ? EINVAL : EIO, "%s", line);
 }
 
-static void end_child(pid_t pid, int64_t patience_ns)
+void process_end_child(pid_t pid, int64_t patience_ns)
 {
     if (!process_await_end(pid, clock_now() + patience_ns))
         kill(pid, SIGKILL);
@@ -191,7 +195,7 @@ static int launch_and_connect(struct launch *launch, struct daemon_client *clien
             return 0;
         daemon_disconnect(client);
     }
-    end_child(launch->pid, 0);
+    process_end_child(launch->pid, 0);
     return error_set(err, ETIMEDOUT, "the daemon did not start within %s",
                      format_time(DAEMON_TIMEOUT_NS).text);
 }
@@ -261,7 +265,7 @@ void daemon_stop_private(struct private_daemon *daemon)
 {
     daemon_disconnect(&daemon->client);
     close(daemon->lifeline);
-    end_child(daemon->pid, STOP_PATIENCE_NS);
+    process_end_child(daemon->pid, STOP_PATIENCE_NS);
     private_folder_remove(daemon->dir);
 }
 

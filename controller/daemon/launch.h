@@ -15,7 +15,7 @@ struct daemon_options {
     const char *cores;           /* NULL for any */
     bool busy_poll;
     bool namespaces;               /* hosts_prepare() sets it */
-    const struct testbed *testbed; /* NULL for none */
+    const struct testbed *testbed; /* from testbed_read(); NULL for none */
 };
 
 /* A daemon that belongs to this process. */
@@ -46,6 +46,9 @@ int daemon_stop(struct daemon_client *client, struct error *err);
 
 /* Waits for a process, a child or not, to end. False if it has not by the deadline. */
 bool process_await_end(pid_t pid, int64_t deadline);
+
+/* Collects a child, and kills it first if it has not ended in time. */
+void process_end_child(pid_t pid, int64_t patience_ns);
 
 /* The path of the program called @p name that lies beside the running one. */
 int sibling_program(const char *name, char path[PATH_MAX], struct error *err);

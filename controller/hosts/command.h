@@ -26,7 +26,7 @@ bool command_exists(const char *name);
 pid_t command_start(const char *const *words, int input, int output, struct error *err);
 
 /* Runs @p words to the end, with @p input to read and its output on standard error. */
-int command_run(const char *const *words, const char *input, const char *purpose,
+int command_complete(const char *const *words, const char *input, const char *purpose,
                 struct error *err);
 
 #endif

@@ -64,7 +64,7 @@ int guests_make_image(const char *dir, struct error *err)
     const char *const words[] = {"bash", "-c", guest_image_script, "weft", dir, guest_init_script,
                                  NULL};
 
-    return command_run(words, "", "making the guests' image", err);
+    return command_complete(words, "", "making the guests' image", err);
 }
 
 /* QEMU reads two commas as one that belongs to the value. */

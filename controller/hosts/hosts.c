@@ -140,6 +140,8 @@ int hosts_prepare(const struct hosts_options *options, struct daemon_options *da
         return error_input(err, "a testbed has hosts of its own: leave out --as");
     if (options->form == HOSTS_NETNS && geteuid() != 0)
         return error_input(err, NAMESPACES_NEED_ROOT);
+    if (daemon->testbed && daemon->fabric && testbed_admit(daemon->testbed, daemon->fabric, err) < 0)
+        return -EINVAL;
     daemon->namespaces = options->form == HOSTS_NETNS;
     if (hosts_admit(options->form, daemon->fabric, err) < 0)
         return -EINVAL;

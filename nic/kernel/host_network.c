@@ -17,6 +17,7 @@
 
 /* Marks the routes that are Weft's to remove. */
 #define ROUTE_PROTOCOL 'W'
+#define USUAL_TTL 64
 #define LOOPBACK_INDEX 1
 
 /* Its functions return libnl's error codes. */
@@ -45,12 +46,12 @@ static bool set_option(const char *path, const char *value)
 }
 
 /* Hosts forward, spread flows over equal paths, and take a packet on whichever port it comes. */
-static int set_kernel_options(struct error *err)
+static int set_kernel_options(const struct fabric *fabric, struct error *err)
 {
-    static const char *const options[][2] = {
+    const char *const options[][2] = {
         {"/proc/sys/net/ipv4/ip_forward", "1"},
         {"/proc/sys/net/ipv4/fib_multipath_hash_policy", "1"},
-        {"/proc/sys/net/ipv4/ip_default_ttl", "255"},
+        {"/proc/sys/net/ipv4/ip_default_ttl", fabric->hosts > USUAL_TTL ? "255" : "64"},
         {"/proc/sys/net/ipv4/conf/all/rp_filter", "0"},
     };
 
@@ -277,7 +278,7 @@ static int apply(struct setup *setup, const struct fabric *fabric, struct error 
     }
     if (!has_interface)
         return 0;
-    if (set_kernel_options(err) < 0)
+    if (set_kernel_options(fabric, err) < 0)
         return -EIO;
     rc = configure(setup, fabric);
     return rc < 0 ? error_set(err, EIO, "cannot set the %s of h%u: %s", setup->step, setup->host,

@@ -10,6 +10,9 @@ int agent_keep(char **qemu, struct error *err);
 /* In a guest, as its first process: serves the line. */
 int agent_serve(struct error *err);
 
+/* On any machine: its part in a survey (controller/hosts/survey.h). */
+int agent_survey(struct error *err);
+
 /* In a process of its own: serves one session. */
 void agent_session(int socket);
 

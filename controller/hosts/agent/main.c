@@ -44,6 +44,8 @@ static int dispatch(int argc, char **argv, struct error *err)
         return run_shell(argv[2], argv + 3, err);
     if (strcmp(job, "keep") == 0 && argc > 2)
         return agent_keep(argv + 2, err);
+    if (strcmp(job, "survey") == 0)
+        return agent_survey(err);
     if (strcmp(job, "serve") == 0)
         return agent_serve(err);
     return error_input(err, "see '" HOST_PROGRAM " --help'");

@@ -1,0 +1,300 @@
+/* What `weft doctor` looks at on one machine. */
+#include <glob.h>
+#include <libgen.h>
+#include <rte_config.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "controller/hosts/agent/site.h"
+#include "controller/hosts/command.h"
+#include "controller/hosts/finding.h"
+#include "controller/hosts/guests.h"
+#include "nic/transports/interface.h"
+
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+
+#define SUGGESTED_HUGEPAGE_BYTES (UINT64_C(1) << 30)
+#define PCI_FOLDER "/sys/bus/pci/devices/"
+
+struct inspection {
+    const struct site *site;
+    json_t *findings;
+    bool uses[DEVICE_AF_XDP + 1]; /* by kind of device */
+    bool uses_vfio;
+};
+
+static enum finding_state state_of(bool is_present, bool is_needed)
+{
+    if (is_present)
+        return FINDING_OK;
+    return is_needed ? FINDING_FAIL : FINDING_NOTE;
+}
+
+PRINTF_LIKE(1, 2) static struct error phrase(const char *format, ...)
+{
+    struct error words;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(words.text, sizeof(words.text), format, arguments);
+    va_end(arguments);
+    return words;
+}
+
+static size_t count_files(const char *pattern)
+{
+    glob_t found = {0};
+    size_t count = glob(pattern, 0, NULL, &found) == 0 ? found.gl_pathc : 0;
+
+    globfree(&found);
+    return count;
+}
+
+static void inspect_drivers(const struct inspection *inspection)
+{
+    const struct {
+        const char *name;
+        bool is_needed;
+    } drivers[] = {
+        {"net_virtio", true},
+        {"mempool_stack", true},
+        {"net_af_packet", inspection->uses[DEVICE_AF_PACKET]},
+        {"net_af_xdp", inspection->uses[DEVICE_AF_XDP]},
+    };
+    bool has_all = true;
+
+    for (size_t i = 0; i < ARRAY_SIZE(drivers); i++) {
+        if (count_files(phrase(RTE_EAL_PMD_PATH "/librte_%s.so*", drivers[i].name).text))
+            continue;
+        has_all = false;
+        finding_add(inspection->findings, state_of(false, drivers[i].is_needed), "drivers",
+                    "sudo apt-get install libdpdk-dev", "DPDK lacks %s", drivers[i].name);
+    }
+    if (has_all)
+        finding_add(inspection->findings, FINDING_OK, "drivers", NULL,
+                    "DPDK has virtio, af_packet and af_xdp");
+}
+
+static void inspect_pci(struct inspection *inspection, const char *address)
+{
+    char link[PATH_MAX] = "";
+    bool is_bound =
+        readlink(phrase(PCI_FOLDER "%s/driver", address).text, link, sizeof(link) - 1) > 0;
+    const char *driver = is_bound ? basename(link) : "no driver";
+    /* DPDK shares Mellanox's NICs with their kernel driver. */
+    bool suits = strcmp(driver, "vfio-pci") == 0 || strstr(driver, "uio") || strstr(driver, "mlx");
+
+    inspection->uses_vfio |= strcmp(driver, "vfio-pci") == 0;
+    if (!count_files(phrase(PCI_FOLDER "%s", address).text))
+        finding_add(inspection->findings, FINDING_FAIL, "drivers",
+                    "take its address from 'dpdk-devbind.py --status-dev net'",
+                    "there is no PCI device %s", address);
+    else
+        finding_add(
+            inspection->findings, state_of(suits, true), "drivers",
+            phrase("sudo modprobe vfio-pci && sudo dpdk-devbind.py -b vfio-pci %s", address).text,
+            "%s is bound to %s", address, driver);
+}
+
+static uint64_t memory_figure(const char *name)
+{
+    FILE *in = fopen("/proc/meminfo", "re");
+    char line[128];
+    uint64_t figure = 0;
+
+    while (in && fgets(line, sizeof(line), in))
+        if (strncmp(line, name, strlen(name)) == 0)
+            figure = strtoull(line + strlen(name), NULL, 10);
+    if (in)
+        fclose(in);
+    return figure;
+}
+
+static void inspect_hugepages(const struct inspection *inspection)
+{
+    uint64_t page_bytes = MAX(memory_figure("Hugepagesize:"), 1) << 10;
+    uint64_t free_pages = memory_figure("HugePages_Free:");
+    uint64_t needed = inspection->site->hugepage_bytes;
+    uint64_t pages = DIV_ROUND_UP(needed ? needed : SUGGESTED_HUGEPAGE_BYTES, page_bytes);
+    uint64_t total = memory_figure("HugePages_Total:") - free_pages + pages;
+
+    if (inspection->uses[DEVICE_PCI] && !needed)
+        finding_add(inspection->findings, FINDING_NOTE, "hugepages",
+                    "add 'hugepages: 1G' to the testbed file", "most PCI NICs need them");
+    else if (needed || !inspection->site->port_count)
+        finding_add(inspection->findings, state_of(free_pages >= (needed ? pages : 1), needed),
+                    "hugepages", phrase("sudo sysctl vm.nr_hugepages=%ju", (uintmax_t)total).text,
+                    "%s are free; %s", format_size(free_pages * page_bytes).text,
+                    needed ? phrase("the testbed asks for %s", format_size(needed).text).text
+                           : "only PCI NICs need them");
+}
+
+static void inspect_iommu(const struct inspection *inspection)
+{
+    bool is_on = count_files("/sys/kernel/iommu_groups/*") > 0;
+
+    if (inspection->uses[DEVICE_PCI] || !inspection->site->port_count)
+        finding_add(inspection->findings, state_of(is_on, inspection->uses_vfio), "IOMMU",
+                    "turn on VT-d or AMD-Vi, and boot with 'intel_iommu=on iommu=pt'",
+                    is_on ? "it is on" : "it is off; vfio-pci needs it");
+}
+
+static void inspect_locked_memory(const struct inspection *inspection)
+{
+    struct rlimit limit = {0};
+
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+
+    bool is_free = geteuid() == 0 || limit.rlim_cur == RLIM_INFINITY;
+
+    finding_add(inspection->findings,
+                state_of(is_free, inspection->uses_vfio &&
+                                      limit.rlim_cur < inspection->site->hugepage_bytes),
+                "locked memory",
+                "echo \"$USER - memlock unlimited\" | sudo tee /etc/security/limits.d/weft.conf, "
+                "and log in again",
+                "%s",
+                is_free ? "it has no limit"
+                        : phrase("the limit is %s; RDMA and vfio-pci need more",
+                                 format_size(limit.rlim_cur).text)
+                              .text);
+}
+
+static void inspect_rdma(const struct inspection *inspection)
+{
+    const struct site *site = inspection->site;
+    size_t count = count_files("/sys/class/infiniband_verbs/uverbs*");
+
+    if (!count)
+        finding_add(inspection->findings, FINDING_NOTE, "RDMA",
+                    phrase("sudo rdma link add rxe0 type rxe netdev %s, or use guests (--as vm)",
+                           site->port_count && site->ports->device.kind != DEVICE_PCI
+                               ? site->ports->device.name
+                               : "INTERFACE")
+                        .text,
+                    "there is no device; only the verbs transport needs one");
+    else if (access("/dev/infiniband/rdma_cm", R_OK | W_OK) != 0)
+        finding_add(inspection->findings, FINDING_NOTE, "RDMA",
+                    "sudo modprobe rdma_ucm && sudo apt-get install rdma-core",
+                    "cannot open /dev/infiniband/rdma_cm: %s", strerror(errno));
+    else
+        finding_add(inspection->findings, FINDING_OK, "RDMA", NULL, "devices: %zu", count);
+}
+
+static bool ask_interface(const char *name, unsigned long question, struct ifreq *request)
+{
+    int asker = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    snprintf(request->ifr_name, IF_NAMESIZE, "%s", name);
+
+    bool has_answered = ioctl(asker, question, request) == 0;
+
+    close(asker);
+    return has_answered;
+}
+
+/* A veth never fills in the checksums that it promises, and the daemon passes frames unchanged. */
+static bool leaves_checksums_undone(const char *name)
+{
+    struct ethtool_drvinfo driver = {ETHTOOL_GDRVINFO};
+    struct ethtool_value offload = {ETHTOOL_GTXCSUM};
+
+    return ask_interface(name, SIOCETHTOOL, &(struct ifreq){.ifr_data = (void *)&driver}) &&
+           strcmp(driver.driver, "veth") == 0 &&
+           ask_interface(name, SIOCETHTOOL, &(struct ifreq){.ifr_data = (void *)&offload}) &&
+           offload.data;
+}
+
+/* Whether a port that falls short matters is for the cabling check to say. */
+static void inspect_interface(const struct inspection *inspection, const struct site_port *port)
+{
+    const char *name = port->device.name;
+    uint32_t mtu = inspection->site->mtu;
+    struct error fault;
+
+    if (interface_require_mtu(name, mtu, port->is_for_dpdk ? MTU_AT_LEAST : MTU_EXACT, &fault) < 0)
+        finding_add(inspection->findings, FINDING_NOTE, "MTU", NULL, "%s", fault.text);
+    else
+        finding_add(inspection->findings, FINDING_OK, "MTU", NULL, "%s suits MTU %u", name, mtu);
+    if (port->faces_daemon && leaves_checksums_undone(name))
+        finding_add(inspection->findings, state_of(false, !port->is_for_dpdk), "drivers",
+                    phrase("sudo ethtool -K %s tx off", name).text,
+                    "%s leaves checksums undone, so TCP fails through the daemon", name);
+}
+
+static void inspect_any_mtu(const struct inspection *inspection)
+{
+    struct if_nameindex *all = if_nameindex();
+    uint32_t mtu = inspection->site->mtu;
+    uint32_t largest = 0;
+
+    for (const struct if_nameindex *at = all; at && at->if_index; at++) {
+        struct ifreq request = {0};
+
+        if (strcmp(at->if_name, "lo") != 0 && ask_interface(at->if_name, SIOCGIFMTU, &request))
+            largest = MAX(largest, (uint32_t)request.ifr_mtu);
+    }
+    if (all)
+        if_freenameindex(all);
+    finding_add(inspection->findings, state_of(largest >= mtu, false), "MTU",
+                phrase("sudo ip link set INTERFACE mtu %u, or give a lower --mtu", mtu).text,
+                "the largest here is %u; a testbed's interfaces need the fabric's, %u", largest, mtu);
+}
+
+static void inspect_permissions(const struct inspection *inspection)
+{
+    bool needs_root = inspection->uses[DEVICE_AF_PACKET] || inspection->uses[DEVICE_AF_XDP];
+
+    finding_add(inspection->findings, state_of(geteuid() == 0, needs_root), "permissions",
+                "run it with sudo", "this is %s; namespaces and raw frames need root",
+                geteuid() == 0 ? "root" : "not root");
+    if (inspection->uses_vfio && access("/dev/vfio/vfio", R_OK | W_OK) != 0)
+        finding_add(inspection->findings, FINDING_FAIL, "permissions", "sudo chown $USER /dev/vfio/*",
+                    "cannot open /dev/vfio/vfio: %s", strerror(errno));
+}
+
+static void inspect_guests(const struct inspection *inspection)
+{
+    bool has_tools = command_exists(QEMU_PROGRAM) && command_exists("busybox");
+
+    finding_add(inspection->findings, state_of(has_tools, false), "guests",
+                "sudo apt-get install qemu-system-x86 busybox-static kmod",
+                has_tools ? "QEMU and busybox are installed" : "they need QEMU and busybox");
+    if (access("/dev/kvm", R_OK | W_OK) != 0)
+        finding_add(inspection->findings, FINDING_NOTE, "guests",
+                    errno == EACCES ? "sudo adduser $USER kvm, and log in again"
+                                    : "turn on VT-x or AMD-V in the firmware",
+                    "without /dev/kvm they are emulated, and slow");
+}
+
+json_t *site_inspect(const struct site *site)
+{
+    struct inspection inspection = {site, json_array()};
+
+    for (uint32_t i = 0; i < site->port_count; i++)
+        inspection.uses[site->ports[i].device.kind] = true;
+    inspect_drivers(&inspection);
+    for (uint32_t i = 0; i < site->port_count; i++) {
+        if (site_first_on_device(site, i) != i)
+            continue;
+        if (site->ports[i].device.kind == DEVICE_PCI)
+            inspect_pci(&inspection, site->ports[i].device.name);
+        else
+            inspect_interface(&inspection, &site->ports[i]);
+    }
+    inspect_hugepages(&inspection);
+    inspect_iommu(&inspection);
+    inspect_locked_memory(&inspection);
+    inspect_rdma(&inspection);
+    inspect_permissions(&inspection);
+    if (!site->port_count) {
+        inspect_any_mtu(&inspection);
+        inspect_guests(&inspection);
+    }
+    return inspection.findings;
+}
