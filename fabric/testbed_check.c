@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hash_text.h"
 #include "base/map.h"
 
 /* Each of a port's belongings, as a hash, with the port that has it. */
@@ -11,13 +12,6 @@ struct claims {
     const struct testbed *testbed;
     struct map owners;
 };
-
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    for (; text && *text; text++)
-        hash = hash_add(hash, (uint8_t)*text);
-    return hash_add(hash, 0);
-}
 
 static int clash(const struct claims *claims, const struct testbed_port *port,
                  const struct testbed_port *owner, const char *what, struct error *err)
@@ -99,8 +93,10 @@ static int admit_port(const struct testbed *testbed, const struct fabric *fabric
 
     if (found && fabric->switches &&
         !(wire_address_port(found->mac, &addressed) && port_equal(addressed, port)))
-        return error_input(err, "%s:%u: the packet switches of %s know only Weft's own addresses: "
-                           "leave out 'mac'", testbed->name, found->line, fabric->origin);
+        return error_input(err,
+                           "%s:%u: the packet switches of %s know only Weft's own addresses: "
+                           "leave out 'mac'",
+                           testbed->name, found->line, fabric->origin);
     if (found)
         return 0;
     if (port.node >= testbed->host_count)
