@@ -9,7 +9,7 @@
 #define KNOB_VALUES_MAX 8
 #define KNOB_BIT(knob) (1U << (knob))
 
-/* In the order of probing: those that shape the traffic come before those that carry it. */
+/* Those that shape the traffic come before those that carry it. */
 enum knob {
     KNOB_WORKERS,    /* devices, on whole hosts */
     KNOB_SAVINGS,    /* the bits of enum saving that the memory plan may use */

@@ -133,12 +133,62 @@ static int ask(struct store *store, struct query query, int64_t *answer, struct 
     return rc;
 }
 
+static bool is_result(json_t *result)
+{
+    json_t *settings;
+    double iteration_us;
+    double energy_j;
+
+    return json_unpack(result, "{s:o, s:F, s:F}", "settings", &settings, "iteration_us",
+                       &iteration_us, "energy_j", &energy_j) == 0 &&
+           json_is_object(settings) && iteration_us > 0 && energy_j >= 0;
+}
+
+static bool is_entry(const json_t *entry)
+{
+    json_t *best = json_object_get(entry, "best");
+    const json_t *probes = json_object_get(entry, "probes");
+    bool is_whole = json_is_array(json_object_get(entry, "profile")) &&
+                    is_result(json_object_get(entry, "default")) &&
+                    (json_is_null(best) || is_result(best));
+
+    for (size_t i = 0; i < json_array_size(probes); i++)
+        is_whole &= is_result(json_array_get(probes, i));
+    return is_whole;
+}
+
+/* SQLite keeps no checksums, so the entries are read too. */
+static int check_content(struct store *store, struct error *err)
+{
+    static const char sql[] =
+        "SELECT count(*) FROM pragma_integrity_check WHERE integrity_check != 'ok'";
+    json_t *entries = NULL;
+    struct stat status;
+    int64_t faults;
+    int64_t bytes;
+    int rc = ask(store, (struct query){sql}, &faults, err);
+
+    if (rc == 0)
+        rc = ask(store,
+                 (struct query){
+                     "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"},
+                 &bytes, err);
+    if (rc < 0)
+        return rc;
+    if (faults || (stat(store->path, &status) == 0 && status.st_size < bytes))
+        return refuse(store, faults ? "it fails SQLite's integrity check" : "it is cut short", err);
+    rc = store_read(store, NULL, &entries, err);
+    for (size_t i = 0; rc == 0 && i < json_array_size(entries); i++)
+        if (!is_entry(json_array_get(entries, i)))
+            rc = refuse(store, "an entry is incomplete", err);
+    json_decref(entries);
+    return rc;
+}
+
 static int check(struct store *store, struct error *err)
 {
     int64_t owner;
     int64_t version;
-    int64_t faults;
-    json_t *entries = NULL;
     int rc = ask(store, (struct query){"PRAGMA application_id"}, &owner, err);
 
     if (rc == 0)
@@ -152,15 +202,7 @@ static int check(struct store *store, struct error *err)
                            "%s is from a newer Weft: it has version %lld, and this one reads "
                            "version %d. It is left as it is",
                            store->path, (long long)version, STORE_VERSION);
-    rc = ask(
-        store,
-        (struct query){"SELECT count(*) FROM pragma_integrity_check WHERE integrity_check != 'ok'"},
-        &faults, err);
-    if (rc == 0)
-        rc = faults ? refuse(store, "it fails SQLite's integrity check", err)
-                    : store_read(store, NULL, &entries, err);
-    json_decref(entries);
-    return rc;
+    return check_content(store, err);
 }
 
 static bool is_empty(const struct store *store)

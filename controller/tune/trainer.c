@@ -6,15 +6,18 @@ const char *const objective_names[OBJECTIVE_COUNT] = {"time", "energy"};
 
 struct trainer trainer_for(const struct tune_job *job)
 {
+    struct plan_request request = job->request;
     unsigned fixed = job->fixed_knobs;
 
     /* These two are the planner's, and it knows nothing of a command. */
-    if (job->command)
-        fixed |= KNOB_BIT(KNOB_SAVINGS) | KNOB_BIT(KNOB_RING_PORTS);
+    if (job->command) {
+        request.options.barred_savings = SAVINGS_ALL;
+        fixed |= KNOB_BIT(KNOB_RING_PORTS);
+    }
     if (job->shard)
         fixed |= KNOB_BIT(KNOB_WORKERS) | KNOB_BIT(KNOB_RING_PORTS);
     return (struct trainer){job->command ? &command_trainer : &replay_trainer, job,
-                            space_of_request(&job->request, fixed)};
+                            space_of_request(&request, fixed)};
 }
 
 int trainer_run(struct trainer *trainer, struct trial *trial, const struct setup *setup,

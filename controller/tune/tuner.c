@@ -75,15 +75,29 @@ static bool recall_probe(struct tuner *tuner)
     return false;
 }
 
+/*
+ * Workers come last, since a poor default elsewhere would make fewer of them look better than they
+ * are. Fewer workers make another plan, so the other knobs then get a second turn.
+ */
+static bool has_turn(const struct tuner *tuner)
+{
+    bool has_shrunk =
+        tuner->best.setup.values[KNOB_WORKERS] != tuner->first.setup.values[KNOB_WORKERS];
+
+    return tuner->turn < (has_shrunk ? 2 * KNOB_COUNT - 1 : KNOB_COUNT);
+}
+
 /* Turns one knob of the best setup so far. After the last knob, it saves the best. */
 static int choose_probe(struct tuner *tuner, const struct trial *trial, struct error *err)
 {
     const struct space *space = &tuner->trainer->space;
 
-    for (; tuner->knob < KNOB_COUNT; tuner->knob++, tuner->value = 0) {
-        while (++tuner->value < space->counts[tuner->knob]) {
+    for (; has_turn(tuner); tuner->turn++, tuner->value = 0) {
+        enum knob knob = (KNOB_WORKERS + 1 + tuner->turn) % KNOB_COUNT;
+
+        while (tuner->value < space->counts[knob]) {
             tuner->next = tuner->best.setup;
-            tuner->next.values[tuner->knob] = space->values[tuner->knob][tuner->value];
+            tuner->next.values[knob] = space->values[knob][tuner->value++];
 
             int rc = claim(tuner, trial, &tuner->next, err);
 

@@ -46,8 +46,8 @@ struct tuner {
     int64_t entry;
     json_t *saved_probes; /* by a tuner that did not finish */
     struct setup next;
-    enum knob knob; /* that is being probed, and its value */
-    uint32_t value;
+    uint32_t turn;    /* each probes one knob */
+    uint32_t value;   /* the index of its next one */
     struct map tried; /* by fingerprint */
     double slow_above;
     uint32_t slow_epochs; /* in a row */
