@@ -71,8 +71,9 @@ int command_tune(int argc, char **argv, struct error *err)
     if (!options.model)
         return run_methods(&options, err);
     rc = device_load(request->options.device, &device, err);
-    if (rc == 0)
-        rc = model_load(options.model, &model, err);
+    if (rc < 0)
+        return rc;
+    rc = model_load(options.model, &model, err);
     if (rc < 0)
         return rc;
     request->model = model;

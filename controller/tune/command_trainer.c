@@ -13,9 +13,8 @@
 
 #include "base/array.h"
 #include "base/hash_text.h"
-#include "controller/daemon/job.h"
-#include "controller/daemon/launch.h"
 #include "controller/daemon/supervisor.h"
+#include "controller/engines/crew.h"
 #include "controller/tune/trainer.h"
 #include "fabric/wire.h"
 #include "topologies/load.h"
@@ -35,7 +34,6 @@ struct launch {
     const struct session *session;
     const struct trial *trial;
     const struct setup *setup;
-    char job_file[PATH_MAX];
     char trial_dir[PATH_MAX];
     bool has_metric;
     double metric;
@@ -121,10 +119,7 @@ static bool set_environment(const struct launch *launch)
         if (!set_number(name, launch->trial->hypers[i]))
             return false;
     }
-    return !setenv("WEFT_FABRIC", launch->job_file, 1) &&
-           !setenv("WEFT_DIR", launch->session->daemon.dir, 1) &&
-           !setenv("WEFT_TRANSPORT", "dpdk", 1) &&
-           !setenv("WEFT_TRIAL_DIR", launch->trial_dir, 1) &&
+    return !setenv("WEFT_TRIAL_DIR", launch->trial_dir, 1) &&
            !setenv("WEFT_ALGO", algo_name((enum algo)values[KNOB_ALGO]), 1) &&
            set_number("WEFT_DILATION", dilation_of(launch->job)) &&
            set_number("WEFT_TRIAL", launch->trial->number) &&
@@ -136,16 +131,19 @@ static bool set_environment(const struct launch *launch)
 
 static _Noreturn void supervise(const struct launch *launch, int output)
 {
-    const struct fabric *fabric = launch->session->fabric;
-    const struct rank_set ranks = {fabric, 0, fabric->hosts, launch->job->command};
+    const struct session *session = launch->session;
+    const struct rank_set ranks = {session->fabric, 0, session->fabric->hosts,
+                                   launch->job->command};
     struct error err;
 
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 
-    int rc = dup2(output, STDOUT_FILENO) >= 0 && set_environment(launch)
-                 ? supervise_ranks(&ranks, &err)
-                 : error_system(&err, "cannot set up the ranks");
+    int rc = crew_set_environment(session->daemon.dir, session->fabric, session->jobs, &err);
 
+    if (rc == 0 && (dup2(output, STDOUT_FILENO) < 0 || !set_environment(launch)))
+        rc = error_system(&err, "cannot set up the ranks");
+    if (rc == 0)
+        rc = supervise_ranks(&ranks, &err);
     _exit(rc > 0 ? rc : (int)error_exit_status("weft", rc, &err));
 }
 
@@ -246,8 +244,9 @@ static int prepare(struct session *session, struct launch *launch, struct error 
             PATH_MAX ||
         (mkdir(launch->trial_dir, S_IRWXU) != 0 && errno != EEXIST))
         return error_system(err, "cannot make %s", launch->trial_dir);
-    return job_file_write(dir, session->fabric, ++session->jobs, dilation_of(launch->job),
-                          launch->job_file, err);
+    session->fabric->job.dilation = dilation_of(launch->job);
+    session->jobs++;
+    return 0;
 }
 
 static int command_train(struct trainer *trainer, const struct trial *trial,
@@ -258,8 +257,8 @@ static int command_train(struct trainer *trainer, const struct trial *trial,
 
     struct session *session = trainer->state;
     struct launch launch = {trainer->job, session, trial, setup};
-    struct tally before;
-    struct tally after;
+    struct tally before = {0};
+    struct tally after = {0};
     int rc =
         session ? patch(session, trainer->job, setup, &epoch->repatch, err) : error_no_memory(err);
 

@@ -80,7 +80,7 @@ static int train(struct search *search, struct contender *contender, struct erro
 {
     struct trial *trial = &contender->trial;
     struct tuner *tuner = contender->tuner;
-    struct epoch epoch;
+    struct epoch epoch = {0};
     int rc = 0;
 
     progress_topic("%s: trial %u of %u, epoch %u", method_names[search->method], trial->number,

@@ -94,10 +94,12 @@ static int choose_probe(struct tuner *tuner, const struct trial *trial, struct e
 
     for (; has_turn(tuner); tuner->turn++, tuner->value = 0) {
         enum knob knob = (KNOB_WORKERS + 1 + tuner->turn) % KNOB_COUNT;
+        uint32_t count = space->counts[knob];
 
-        while (tuner->value < space->counts[knob]) {
-            tuner->next = tuner->best.setup;
-            tuner->next.values[knob] = space->values[knob][tuner->value++];
+        /* The best memory plan may not fit fewer workers, so each count also starts afresh. */
+        while (tuner->value < (knob == KNOB_WORKERS ? 2 * count : count)) {
+            tuner->next = tuner->value < count ? tuner->best.setup : tuner->first.setup;
+            tuner->next.values[knob] = space->values[knob][tuner->value++ % count];
 
             int rc = claim(tuner, trial, &tuner->next, err);
 

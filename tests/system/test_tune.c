@@ -48,7 +48,7 @@ Test(tune, ends_near_exhaustive_search_on_ten_real_models_jobs)
         "gnmt.graph.txt --hosts 8 --rate 10G",
         "gpt2-xl-graphcore.json --hosts 8 --rate 25G",
         "mixtral-8x7b.json --hosts 16 --device a100-80g",
-        "qwen3-30b-a3b.json --hosts 8 --device h100-80g --pp 4",
+        "qwen3-30b-a3b.json --hosts 8 --device h100-80g --pp 2 --rate 25G",
         "qwen3-8b.json --hosts 4 --device a100-80g",
         "resnet50.graph.txt --hosts 6 --rate 1G",
         "vgg16.graph.txt --hosts 4 --rate 10G",
