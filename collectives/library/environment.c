@@ -60,18 +60,22 @@ static const char *rank_variable(void)
     return own ? "WEFT_RANK" : NULL;
 }
 
-static int read_rank(struct runtime_config *config, struct error *err)
+int environment_read_rank(uint32_t *rank, struct error *err)
 {
     const char *name = rank_variable();
 
     if (!name)
         return error_input(err, "WEFT_RANK is not set, nor is a launcher's rank: " ADVICE);
+    return read_variable(name, parse_count, rank, err);
+}
 
-    int rc = read_variable(name, parse_count, &config->rank, err);
+static int read_rank(struct runtime_config *config, struct error *err)
+{
+    int rc = environment_read_rank(&config->rank, err);
 
     if (rc == 0 && config->rank >= config->fabric->hosts)
-        return error_input(err, "%s is %u, but the fabric's ranks are 0 to %u", name, config->rank,
-                           config->fabric->hosts - 1);
+        return error_input(err, "%s is %u, but the fabric's ranks are 0 to %u", rank_variable(),
+                           config->rank, config->fabric->hosts - 1);
     return rc;
 }
 

@@ -16,4 +16,7 @@ struct environment {
 int environment_read(struct environment *environment, struct error *err);
 void environment_free(struct environment *environment);
 
+/* Only the rank: Weft's own variable, or a launcher's. */
+int environment_read_rank(uint32_t *rank, struct error *err);
+
 #endif

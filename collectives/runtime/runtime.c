@@ -175,7 +175,8 @@ static int open_rank(struct runtime *runtime, struct error *err)
 
     if (rc < 0)
         return rc;
-    runtime->meter = meter_install(runtime->transport, config->fabric, config->rank, false);
+    runtime->meter = meter_install(runtime->transport, config->fabric, config->rank,
+                                   config->fabric->settings.panel.kind == PANEL_EXTERNAL);
     if (!runtime->meter)
         return error_no_memory(err);
     meter_set_pace(runtime->meter, pace_live(config->dilation));
@@ -300,6 +301,11 @@ static int meet_all_ranks(struct runtime *runtime, enum call_kind kind, struct e
         return rc;
     runtime_post(runtime, &posted);
     return runtime_wait(&posted, err);
+}
+
+int runtime_barrier(struct runtime *runtime, struct error *err)
+{
+    return meet_all_ranks(runtime, CALL_BARRIER, err);
 }
 
 static void end_errand(struct runtime *runtime, void *unused)

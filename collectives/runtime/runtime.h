@@ -61,6 +61,9 @@ int runtime_wait(struct posted_call *posted, struct error *err);
 void runtime_post_at(struct runtime *runtime, struct posted_call *posted, size_t count,
                      int64_t start_at);
 
+/* Returns once every rank has called it. */
+int runtime_barrier(struct runtime *runtime, struct error *err);
+
 /* Only while no rank has a call running. */
 void runtime_set_dilation(struct runtime *runtime, double dilation);
 

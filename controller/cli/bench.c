@@ -20,6 +20,7 @@ struct bench {
     struct fabric **fabrics;
     struct traffic *traffic;
     struct schedule *schedule;
+    struct testbed *testbed;
     int name_width;
 
     json_t *results;
@@ -63,8 +64,8 @@ static int load_fabric(struct bench *bench, size_t index, struct error *err)
 
     if (rc == 0)
         rc = fabric_require_connected(fabric, err);
-    if (rc == 0 && options->engine.ops->admit)
-        rc = options->engine.ops->admit(fabric, err);
+    if (rc == 0 && options->engine.ops->is_measured)
+        rc = remote_admit(&options->engine.options, fabric, err);
     if (rc == 0 && options->schedule_path && !bench->schedule)
         rc = load_schedule(bench, err);
     if (rc < 0)
@@ -82,9 +83,12 @@ static int load_fabric(struct bench *bench, size_t index, struct error *err)
 /* All input is checked before anything starts. */
 static int load_inputs(struct bench *bench, struct error *err)
 {
-    const struct bench_options *options = &bench->options;
+    struct bench_options *options = &bench->options;
     int rc = options->fabric.traffic_path ? load_traffic(bench, err) : 0;
 
+    if (rc == 0 && options->testbed_path)
+        rc = testbed_read(options->testbed_path, &bench->testbed, err);
+    options->engine.options.testbed = bench->testbed;
     bench->name_width = (int)strlen("fabric");
     for (size_t i = 0; i < options->fabric_count && rc == 0; i++)
         rc = load_fabric(bench, i, err);
@@ -240,28 +244,21 @@ static int print_json(struct bench *bench, struct error *err)
         free(text);
     }
     json_object_set_new(report, "shrink", json_real(options->shrink));
+    if (bench->testbed)
+        json_object_set_new(report, "testbed", report_text(bench->testbed->text));
     json_object_set(report, "results", bench->results);
     json_object_set(report, "repatches", bench->repatches);
     json_object_set_new(report, "fabrics", fabrics);
     return report_print(report, err);
 }
 
-static void on_signal(int signal)
-{
-    crew_interrupted = signal;
-}
-
 static int run(struct bench *bench, struct error *err)
 {
     struct bench_options *options = &bench->options;
-    /* A second signal ends the program at once. The ranks and the daemon then end by themselves. */
-    const struct sigaction stop = {.sa_handler = on_signal, .sa_flags = (int)SA_RESETHAND};
     int rc = 0;
 
-    if (options->engine.ops->is_measured) {
-        sigaction(SIGINT, &stop, NULL);
-        sigaction(SIGTERM, &stop, NULL);
-    }
+    if (options->engine.ops->is_measured)
+        crew_catch_signals();
     options->engine.options.progress = progress_step;
     print_header(bench);
     for (size_t i = 0; i < options->fabric_count && rc == 0 && !crew_interrupted; i++)
@@ -299,6 +296,7 @@ int command_bench(int argc, char **argv, struct error *err)
         fabric_free(bench.fabrics[i]);
     free(bench.fabrics);
     traffic_free(bench.traffic);
+    testbed_free(bench.testbed);
     schedule_file_free(bench.schedule);
     json_decref(bench.results);
     json_decref(bench.repatches);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/flags.h"
+#include "controller/cli/engine_flags.h"
 #include "controller/engines/replay_time.h"
 
 #define DEFAULT_BYTES (UINT64_C(16) << 20)
@@ -61,35 +62,6 @@ static int parse_algos(const char *text, void *field, struct error *err)
     }
 }
 
-static int parse_engine(const char *text, void *field, struct error *err)
-{
-    static const struct engine_ops *const engines[] = {&live_engine, &sim_engine, &model_engine};
-    const char *names[ARRAY_SIZE(engines)];
-
-    for (size_t i = 0; i < ARRAY_SIZE(engines); i++)
-        names[i] = engines[i]->name;
-
-    int index = parse_choice(text, names, ARRAY_SIZE(names), err);
-
-    if (index >= 0)
-        *(const struct engine_ops **)field = engines[index];
-    return MIN(index, 0);
-}
-
-static int parse_dilation(const char *text, void *field, struct error *err)
-{
-    *(double *)field = DILATION_AUTO;
-    if (strcmp(text, "auto") != 0 && parse_factor(text, field, err) < 0)
-        return error_input(err, "'%s' is neither 'auto' nor a number from 1 to 1e9", text);
-    return 0;
-}
-
-static int check_transport(const char *text, void *unused, struct error *err)
-{
-    (void)unused;
-    return parse_choice(text, (const char *const[]){"dpdk"}, 1, err);
-}
-
 #define FLAG(name, parser, member, value_name, text) \
     SETTING(name, parser, struct bench_options, member, .value = (value_name), .help = (text))
 
@@ -116,7 +88,11 @@ static const struct setting sweep_table[] = {
 static const struct setting run_table[] = {
     FLAG("engine", parse_engine, engine.ops, "NAME",
          "live (the default) measures; sim and model do not"),
-    FLAG("transport", check_transport, engine, "NAME", "dpdk"),
+    FLAG("transport", parse_transport, engine.options.transport, "NAME",
+         "dpdk (the default), tcp in namespaces, or verbs in guests"),
+    FLAG("testbed", parse_text, testbed_path, "FILE", "run on these machines and NICs"),
+    FLAG("launcher", parse_launcher, engine.options.launcher, "NAME",
+         "start the ranks with mpirun or srun"),
     FLAG("dilation", parse_dilation, engine.options.dilation, "N|auto",
          "slow the fabric N times so that this machine keeps up (auto)"),
     FLAG("iters", parse_positive, engine.options.iterations, "N",
@@ -157,6 +133,12 @@ static int expand_sweep(struct sweep sweep, struct size_list *sizes, struct erro
     return rc;
 }
 
+static bool is_remote(const struct bench_options *options)
+{
+    return options->engine.options.transport != TRANSPORT_DPDK || options->testbed_path ||
+           options->engine.options.launcher != LAUNCHER_NONE;
+}
+
 /* A flag that would be ignored is refused, so that no figure is taken for what it is not. */
 static int check_combination(const struct bench_options *options, struct error *err)
 {
@@ -174,15 +156,14 @@ static int check_combination(const struct bench_options *options, struct error *
             err, "--traffic says what is sent, so it goes with no size and no --collective");
     if (!has_traffic && options->shrink != 1)
         return error_input(err, "--shrink divides the bytes of --traffic, which is not given");
-    if (engine->ops->is_measured &&
-        (options->costs.relay_latency_ns || options->costs.reduce_rate_bps))
-        return error_input(err, "--relay-latency and --reduce-rate are for --engine sim and model: "
-                                "a live host's costs are its own");
-    if (engine->ops == &model_engine && engine->options.check)
-        return error_input(err, "--engine model moves no data to --check: use --engine sim");
+    if (!engine->ops->is_measured && is_remote(options))
+        return error_input(
+            err,
+            "--engine %s runs no ranks, so it has no use for --transport, --testbed or --launcher",
+            engine->ops->name);
     if (MAX(engine->options.iterations, engine->options.warmup) > ITERATIONS_MAX)
         return error_input(err, "more iterations than the limit of %u", ITERATIONS_MAX);
-    return 0;
+    return check_engine_flags(engine, &options->costs, err);
 }
 
 int bench_options_parse(int argc, char **argv, struct bench_options *options, struct error *err)
@@ -224,5 +205,9 @@ int bench_options_parse(int argc, char **argv, struct bench_options *options, st
         options->sizes = (struct size_list){{DEFAULT_BYTES}, 1};
     if (!options->algos.count)
         options->algos = (struct algo_list){{options->schedule_path ? ALGO_FILE : ALGO_AUTO}, 1};
+    for (size_t i = 0; i < options->sizes.count; i++)
+        engine->options.largest_bytes = MAX(engine->options.largest_bytes, options->sizes.bytes[i]);
+    if (is_remote(options))
+        engine->ops = &remote_engine;
     return 1;
 }

@@ -61,12 +61,19 @@ void machine_costs_learn(struct machine_costs *costs, const struct evidence *evi
     costs->daemon_share = evidence->daemon_cpu_ns / evidence->cpu_ns;
 }
 
-/* Up to a whole number with two significant digits, which is easy to type again. */
-static double round_up(double dilation)
+double dilation_round_up(double dilation)
 {
     double unit = pow(10, fmax(floor(log10(fmax(dilation, 1))) - 1, 0));
 
     return CLAMP(ceil(dilation / unit) * unit, 1, DILATION_MAX);
+}
+
+bool dilation_helps(const struct fabric *fabric, const struct price *price)
+{
+    for (uint32_t i = 0; i < fabric->circuit_count; i++)
+        if (price->circuit_frames[i] && fabric->circuits[i].rate_bps != RATE_UNLIMITED)
+            return true;
+    return false;
 }
 
 double dilation_choose(const struct machine_costs *costs, uint32_t cores,
@@ -94,10 +101,10 @@ double dilation_choose(const struct machine_costs *costs, uint32_t cores,
                                  ? delay_ns * DELAYS_PER_STEP
                                  : delay_ns / DELAY_SHARE_TARGET;
 
-    return round_up(fmax(wall_for_cpu, wall_for_delays) / price->time_ns);
+    return dilation_round_up(fmax(wall_for_cpu, wall_for_delays) / price->time_ns);
 }
 
 double dilation_raise(double dilation, double delay_share)
 {
-    return round_up(dilation * CLAMP(delay_share / HOST_DELAY_SHARE_MAX, 1.3, 3));
+    return dilation_round_up(dilation * CLAMP(delay_share / HOST_DELAY_SHARE_MAX, 1.3, 3));
 }

@@ -36,6 +36,12 @@ struct machine_costs {
 /* Learns from an iteration, if it moved enough to tell. */
 void machine_costs_learn(struct machine_costs *costs, const struct evidence *evidence);
 
+/* Up to a whole number with two significant digits, which is easy to type again. */
+double dilation_round_up(double dilation);
+
+/* Whether any circuit that the work uses has a rate to slow down. */
+bool dilation_helps(const struct fabric *fabric, const struct price *price);
+
 /* A small dilation at which the machine should keep up. The model only sizes the run. */
 double dilation_choose(const struct machine_costs *costs, uint32_t cores,
                        const struct fabric *fabric, const struct price *price);

@@ -2,6 +2,7 @@
 #ifndef CONTROLLER_ENGINES_ENGINE_H
 #define CONTROLLER_ENGINES_ENGINE_H
 
+#include "controller/engines/launcher.h"
 #include "controller/engines/work.h"
 #include "fabric/network.h"
 #include "fabric/panel.h"
@@ -14,6 +15,11 @@ struct engine_options {
     double dilation;
     bool check; /* live always does, and model cannot */
     uint64_t seed;
+    /* These are for the remote engine. */
+    enum transport_kind transport;
+    const struct testbed *testbed; /* NULL for none */
+    enum launcher launcher;
+    uint64_t largest_bytes; /* of any work, by which guests get their memory */
     /* Says what a long measurement is doing. */
     void (*progress)(const char *format, ...) PRINTF_LIKE(1, 2);
 };
@@ -32,12 +38,14 @@ struct measurement {
         *delivered; /* NULL, or for each of the work's pairs: the last iteration's right bytes */
     double dilation;
     bool is_checked;
-    bool has_queues; /* so that peak_queue_bytes and drops are known */
+    bool has_queues;      /* so that peak_queue_bytes and drops are known */
+    bool sees_only_hosts; /* so that the bytes that leave a packet switch are not */
     /* These count the warm-up too. */
     uint64_t wrong;
     uint64_t frames;
     uint64_t retransmits;
     uint64_t drops[DROP_REASONS];
+    uint64_t nic_drops;
 
     bool host_limited;
     double host_delay_share; /* how much of the time the evidence lays on this machine */
@@ -84,7 +92,12 @@ struct engine {
 };
 
 extern const struct engine_ops live_engine;
+extern const struct engine_ops remote_engine; /* live too, with any of the options for it */
 extern const struct engine_ops sim_engine;
 extern const struct engine_ops model_engine;
+
+/* For either live engine: refuses a fabric that it cannot run with these options. */
+int remote_admit(const struct engine_options *options, const struct fabric *fabric,
+                 struct error *err);
 
 #endif

@@ -10,6 +10,7 @@
 #include "controller/engines/crew.h"
 #include "controller/engines/dilation.h"
 #include "controller/engines/share.h"
+#include "controller/engines/status_interval.h"
 #include "switchd/port.h"
 
 /* DPDK's limit on the ports of one process. */
@@ -106,46 +107,18 @@ static int live_patch(struct engine *engine, const struct workshop *workshop,
     return live->has_daemon ? apply(live, 1, repatch, err) : start_daemon(live, err);
 }
 
-static int read_status(struct live *live, json_t **status, struct error *err)
-{
-    return daemon_call(&live->daemon.client, "status", json_pack("{s:b}", "reset", true), status,
-                       err);
-}
-
-static uint64_t count_of(const json_t *object, const char *key)
-{
-    return (uint64_t)json_integer_value(json_object_get(object, key));
-}
-
-/* The same object in two statuses. */
-struct interval {
-    const json_t *before;
-    const json_t *after;
-};
-
-static struct interval within(struct interval interval, const char *key)
-{
-    return (struct interval){json_object_get(interval.before, key),
-                             json_object_get(interval.after, key)};
-}
-
-static uint64_t growth(struct interval interval, const char *key)
-{
-    return count_of(interval.after, key) - count_of(interval.before, key);
-}
-
 static void weigh_circuits(const struct live *live, struct interval status,
                            struct circuit_use *uses, struct evidence *evidence)
 {
     const struct fabric *fabric = live->workshop->fabric;
-    struct interval list = within(status, "circuits");
+    struct interval list = interval_within(status, "circuits");
 
     for (uint32_t i = 0; i < fabric->circuit_count; i++) {
-        struct interval circuit = {json_array_get(list.before, i), json_array_get(list.after, i)};
+        struct interval circuit = interval_item(list, i);
         uint64_t rate_bps = fabric->circuits[i].rate_bps;
-        uint64_t wire_bytes = growth(circuit, "wire_bytes");
+        uint64_t wire_bytes = interval_growth(circuit, "wire_bytes");
 
-        evidence->frames += growth(circuit, "frames");
+        evidence->frames += interval_growth(circuit, "frames");
         evidence->bytes += wire_bytes;
         if (rate_bps != RATE_UNLIMITED)
             evidence->busiest_circuit_ns =
@@ -153,10 +126,10 @@ static void weigh_circuits(const struct live *live, struct interval status,
                      (double)wire_bytes * 8e9 * live->dilation / (double)rate_bps);
         if (!uses)
             continue;
-        uses[i].bytes += growth(circuit, "bytes");
+        uses[i].bytes += interval_growth(circuit, "bytes");
         uses[i].wire_bytes += wire_bytes;
         uses[i].peak_queue_bytes =
-            MAX(uses[i].peak_queue_bytes, count_of(circuit.after, "peak_queue_bytes"));
+            MAX(uses[i].peak_queue_bytes, status_count(circuit.after, "peak_queue_bytes"));
     }
 }
 
@@ -164,8 +137,8 @@ static void weigh_circuits(const struct live *live, struct interval status,
 static void weigh_threads(const struct live *live, struct interval daemon,
                           struct evidence *evidence)
 {
-    double releases = fmax((double)growth(daemon, "releases"), 1);
-    double turns = fmax((double)growth(daemon, "turns"), 1);
+    double releases = fmax((double)interval_growth(daemon, "releases"), 1);
+    double turns = fmax((double)interval_growth(daemon, "turns"), 1);
     struct thread_usage ranks = {0};
     int64_t starved_ns = 0;
 
@@ -179,13 +152,13 @@ static void weigh_threads(const struct live *live, struct interval daemon,
         evidence->busiest_rank_cpu_ns =
             fmax(evidence->busiest_rank_cpu_ns, (double)reply->usage.cpu_ns);
     }
-    evidence->daemon_cpu_ns = (double)growth(daemon, "cpu_ns");
+    evidence->daemon_cpu_ns = (double)interval_growth(daemon, "cpu_ns");
     evidence->cpu_ns = evidence->daemon_cpu_ns + (double)ranks.cpu_ns;
     evidence->hop_delay_ns =
-        (double)growth(daemon, "late_total_ns") / releases +
+        (double)interval_growth(daemon, "late_total_ns") / releases +
         (double)(ranks.cpu_ns + ranks.wait_ns) / fmax((double)ranks.turns, 1) +
-        (evidence->daemon_cpu_ns + (double)growth(daemon, "run_queue_ns")) / turns;
-    evidence->stall_ns = fmax((double)starved_ns, (double)growth(daemon, "stalled_ns"));
+        (evidence->daemon_cpu_ns + (double)interval_growth(daemon, "run_queue_ns")) / turns;
+    evidence->stall_ns = fmax((double)starved_ns, (double)interval_growth(daemon, "stalled_ns"));
 }
 
 /* All ranks start at one instant of the wall clock, and the last to finish gives the time. */
@@ -215,20 +188,21 @@ static int iterate(struct live *live, struct trial *trial, bool is_timed, struct
     if (rc == 0)
         rc = crew_order(&live->crew, order, err);
     if (rc == 0)
-        rc = read_status(live, &before, err);
+        rc = status_take(&live->daemon.client, &before, err);
     if (rc == 0)
         rc = run_ranks(live, evidence, err);
     if (rc == 0)
-        rc = read_status(live, &after, err);
+        rc = status_take(&live->daemon.client, &after, err);
     if (rc == 0) {
         struct interval status = {before, after};
 
         weigh_circuits(live, status, is_timed ? measurement->circuits : NULL, evidence);
-        weigh_threads(live, within(status, "forwarder"), evidence);
+        weigh_threads(live, interval_within(status, "forwarder"), evidence);
         machine_costs_learn(&live->costs, evidence);
         measurement->frames += evidence->frames;
         for (enum drop_reason reason = 0; reason < DROP_REASONS; reason++)
-            measurement->drops[reason] += growth(within(status, "drops"), drop_reason_name(reason));
+            measurement->drops[reason] +=
+                interval_growth(interval_within(status, "drops"), drop_reason_name(reason));
         order.kind = ORDER_CHECK;
         rc = crew_order(&live->crew, order, err);
     }
@@ -276,14 +250,6 @@ static int time_iterations(struct live *live, struct trial *trial, struct error 
     return 0;
 }
 
-static bool is_shaped(const struct fabric *fabric, const struct price *price)
-{
-    for (uint32_t i = 0; i < fabric->circuit_count; i++)
-        if (price->circuit_frames[i] && fabric->circuits[i].rate_bps != RATE_UNLIMITED)
-            return true;
-    return false;
-}
-
 /* A try that the machine could not keep up with is thrown away whole, never single iterations. */
 static int run_trials(struct live *live, struct trial *trial, struct error *err)
 {
@@ -291,7 +257,7 @@ static int run_trials(struct live *live, struct trial *trial, struct error *err)
     const struct engine_options *options = trial->options;
     struct measurement *measurement = trial->measurement;
     /* With nothing shaped the machine is what is being measured, and no dilation would help. */
-    bool searches = options->dilation == DILATION_AUTO && is_shaped(fabric, &trial->price);
+    bool searches = options->dilation == DILATION_AUTO && dilation_helps(fabric, &trial->price);
     int rc = 0;
 
     measurement->dilation = fmax(options->dilation, 1);

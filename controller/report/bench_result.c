@@ -80,7 +80,8 @@ static void describe_run(json_t *object, const struct bench_result *result)
 
     json_object_set_new(object, "engine", json_string(engine->ops->name));
     json_object_set_new(object, "measured", json_boolean(engine->ops->is_measured));
-    json_object_set_new(object, "transport", json_string("dpdk"));
+    json_object_set_new(object, "transport",
+                        json_string(transport_name(engine->options.transport)));
     json_object_set_new(object, "dilation",
                         number(measurement->dilation > 0 ? measurement->dilation : NAN));
     json_object_set_new(object, "warmup", count(engine->options.warmup));
@@ -89,6 +90,7 @@ static void describe_run(json_t *object, const struct bench_result *result)
                         count_if(ran && measurement->is_checked, measurement->wrong));
     json_object_set_new(object, "frames", count_if(ran, measurement->frames));
     json_object_set_new(object, "retransmits", count_if(ran, measurement->retransmits));
+    json_object_set_new(object, "nic_drops", count_if(has_evidence, measurement->nic_drops));
     json_object_set_new(object, "host_limited", json_boolean(ran && measurement->host_limited));
     json_object_set_new(object, "host_delay_share",
                         number(has_evidence ? measurement->host_delay_share : NAN));
@@ -107,11 +109,15 @@ static json_t *describe_circuits(const struct bench_result *result)
     for (uint32_t i = 0; i < fabric->circuit_count; i++) {
         const struct circuit_use *use = &measurement->circuits[i];
         uint64_t rate_bps = fabric->circuits[i].rate_bps;
-        double busy_ns =
-            rate_bps == RATE_UNLIMITED ? NAN : (double)use->wire_bytes * 8e9 / (double)rate_bps;
+        bool is_known =
+            !result->error && !(measurement->sees_only_hosts &&
+                                fabric_is_switch(fabric, fabric->circuits[i].from.node));
+        double busy_ns = !is_known || rate_bps == RATE_UNLIMITED
+                             ? NAN
+                             : (double)use->wire_bytes * 8e9 / (double)rate_bps;
         json_t *circuit = report_circuit(fabric, i);
 
-        json_object_set_new(circuit, "bytes", count_if(!result->error, use->bytes));
+        json_object_set_new(circuit, "bytes", count_if(is_known, use->bytes));
         json_object_set_new(circuit, "utilisation", number(busy_ns / total_ns));
         json_object_set_new(
             circuit, "peak_queue_bytes",

@@ -2,7 +2,9 @@
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
+#include <linux/if_link.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -30,6 +32,25 @@ bool interface_with_address(struct in_addr address, char name[IF_NAMESIZE])
     }
     freeifaddrs(list);
     return found;
+}
+
+/* Not rx_dropped, which counts frames of protocols that the kernel does not speak. */
+uint64_t interface_drops(const char *name)
+{
+    struct ifaddrs *list;
+    uint64_t drops = 0;
+
+    if (getifaddrs(&list) != 0)
+        return 0;
+    for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
+        const struct rtnl_link_stats *counts = entry->ifa_data;
+
+        if (counts && strcmp(entry->ifa_name, name) == 0)
+            drops =
+                (uint64_t)counts->rx_missed_errors + counts->rx_fifo_errors + counts->tx_dropped;
+    }
+    freeifaddrs(list);
+    return drops;
 }
 
 int interface_require_mtu(const char *name, uint32_t mtu, enum mtu_match match, struct error *err)

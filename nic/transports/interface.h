@@ -13,6 +13,9 @@ struct quantity address_text(struct in_addr address);
 /* False if no interface has the address. */
 bool interface_with_address(struct in_addr address, char name[IF_NAMESIZE]);
 
+/* The frames that the interface had no room for, either way. */
+uint64_t interface_drops(const char *name);
+
 enum mtu_match {
     MTU_AT_LEAST, /* for whole frames from Weft */
     MTU_EXACT,    /* where the kernel or the NIC cuts the frames, by the interface's MTU */

@@ -252,3 +252,14 @@ void mesh_wait(struct transport *transport, int64_t until, int wake_fd)
     if (ppoll(watched, ARRAY_SIZE(watched), &timeout, NULL) > 0 && watched[1].revents)
         eventfd_read(wake_fd, &(eventfd_t){0});
 }
+
+uint64_t mesh_count_drops(struct transport *transport)
+{
+    const struct mesh *mesh = mesh_of(transport);
+    uint64_t drops = 0;
+
+    for (uint32_t port = 0; port < mesh->config.fabric->settings.degree; port++)
+        if (mesh->ports[port].is_patched)
+            drops += interface_drops(mesh->ports[port].interface);
+    return drops;
+}

@@ -104,5 +104,6 @@ void mesh_release(struct transport *transport, struct frame *frame);
 uint32_t mesh_send(struct transport *transport, uint32_t port, struct frame **frames,
                    uint32_t count);
 void mesh_wait(struct transport *transport, int64_t until, int wake_fd);
+uint64_t mesh_count_drops(struct transport *transport);
 
 #endif

@@ -267,7 +267,8 @@ int tcp_transport_open(const struct transport_config *config, struct transport *
                        struct error *err)
 {
     static const struct transport_ops transport_ops = {
-        mesh_allocate, mesh_release, frame_pool_hold, mesh_send, tcp_receive, mesh_wait, tcp_close,
+        mesh_allocate, mesh_release, frame_pool_hold, mesh_send,
+        tcp_receive,   mesh_wait,    tcp_close,       mesh_count_drops,
     };
     static const struct mesh_ops mesh_ops = {sizeof(struct tcp_outlet), tcp_connect, tcp_flush,
                                              tcp_disconnect};

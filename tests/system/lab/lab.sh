@@ -1,0 +1,87 @@
+#!/bin/bash
+# A lab of three servers, as namespaces n0 to n2, in the current folder. It has its own network,
+# mounts, name and processes, so it touches nothing of the machine's and leaves nothing behind.
+# Usage: lab.sh COMMAND, which may call the functions below.
+set -eu
+
+if [[ -z ${IN_LAB-} ]]; then
+    IN_LAB=1 exec unshare --net --mount --uts --pid --mount-proc --kill-child bash "$0" "$@"
+fi
+
+# Writes lab.yaml. The arguments are the keys of each host and of each port, in which N is the
+# host's number and P the port's.
+write_testbed() {
+    local host=$1 port=$2 n
+    {
+        printf 'weft: 1\nhook: [bash, %s/lay.sh]\nhosts:\n' "$(dirname "$0")"
+        for n in 0 1 2; do
+            echo "- {${host:+$host, }ports: [{${port//P/0}}, {${port//P/1}}]}" | sed "s/N/$n/g"
+        done
+    } >lab.yaml
+}
+
+# Open MPI starts a daemon on each server, over a management network.
+offer_mpirun() {
+    local n
+    ip link add manage type bridge
+    ip address add 192.0.2.100/24 dev manage
+    ip link set manage up
+    for n in 0 1 2; do
+        ip link add "manage$n" master manage type veth peer manage netns "n$n"
+        ip link set "manage$n" up
+        ip -n "n$n" address add "192.0.2.1$n/24" dev manage
+        ip -n "n$n" link set manage up
+        echo "192.0.2.1$n n$n" >>hosts
+    done
+    cat >enter <<'END'
+#!/bin/sh
+server=$1
+shift
+exec ip netns exec "$server" unshare --uts sh -c "hostname $server; $*"
+END
+    chmod +x enter
+    export OMPI_MCA_plm_rsh_agent=$PWD/enter OMPI_MCA_plm_rsh_no_tree_spawn=1
+    export OMPI_MCA_oob_tcp_if_include=manage
+    export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+}
+
+start_slurm() {
+    # The resolver gives no IPv4 address unless some interface but the loopback has one.
+    ip link add manage type bridge
+    ip address add 192.0.2.100/24 dev manage
+    mkdir -p /run/slurm/{state,spool}
+    mungekey --keyfile /run/slurm/key
+    munged --force --key-file /run/slurm/key --socket /run/slurm/munge --pid-file /run/slurm/pid \
+        --log-file "$PWD/munged.log" --seed-file /run/slurm/seed
+    export SLURM_CONF=$PWD/slurm.conf
+    cat >"$SLURM_CONF" <<END
+ClusterName=lab
+SlurmctldHost=lab(127.0.0.1)
+AuthInfo=socket=/run/slurm/munge
+ProctrackType=proctrack/linuxproc
+StateSaveLocation=/run/slurm/state
+SlurmdSpoolDir=/run/slurm/spool
+SlurmdParameters=config_overrides
+NodeName=lab NodeAddr=127.0.0.1 CPUs=1
+PartitionName=all Nodes=lab Default=YES
+END
+    slurmctld -D 2>slurmctld.log &
+    slurmd -D 2>slurmd.log &
+    for _ in {1..150}; do
+        [[ $(sinfo --noheader --format %t) == idle ]] && return
+        sleep 0.2
+    done
+    cat slurmctld.log slurmd.log >&2
+    return 1
+}
+
+mount -t tmpfs lab /run
+hostname lab
+echo "127.0.0.1 localhost lab" >hosts
+mount --bind hosts /etc/hosts
+ip link set lo up
+for server in n0 n1 n2; do
+    ip netns add $server
+    ip -n $server link set lo up
+done
+eval "$1"

@@ -1,0 +1,142 @@
+/* One suite that every transport passes, and `weft bench` on the hosts that it brings up. */
+#include <unistd.h>
+
+#include "tests/support/ranks.h"
+#include "tests/system/rig.h"
+
+#define SCENARIOS "matrix=3 point-to-point requests alltoallv"
+#define SCENARIO_COUNT 4
+#define LINE_OF_THREE "weft: 1\nhosts: 3\nlinks: [h0 -- h1, h1 -- h2]\n"
+
+static void require_root(void)
+{
+    if (geteuid() != 0)
+        cr_skip_test("namespaces need root");
+}
+
+static void require_guests(void)
+{
+    if (run("command -v qemu-system-x86_64").status != 0)
+        cr_skip_test("guests need qemu-system-x86");
+}
+
+/*
+ * Each scenario opens the transport afresh. On the line of three, h1 relays; behind the switch,
+ * connections are made on first use. Last, rank 2 is killed and both others must name it.
+ */
+static void check_transport(const char *transport, const char *form)
+{
+    scratch_file("line.yaml", LINE_OF_THREE);
+
+    struct outcome outcome =
+        run_on_fabric(format_text("line.yaml --as %s", form),
+                      format_text("set -e; export WEFT_TRANSPORT=%s\n"
+                                  "weft exec --dir d all -- library-rank " SCENARIOS "\n"
+                                  "weft ctl --dir d apply switch:3 --degree 2 >&2\n"
+                                  "weft exec --dir d all -- library-rank alltoallv\n"
+                                  "WEFT_TIMEOUT=8s weft exec --dir d all -- sh -c "
+                                  "'library-rank signal=$([ $WEFT_RANK = 2 ] && echo kill); true'",
+                                  transport));
+
+    cr_assert_eq(outcome.status, 0, "%s%s", outcome.out, outcome.err);
+    cr_assert_eq(occurrences(outcome.out, "ok\n"), 3 * (SCENARIO_COUNT + 1), "%s", outcome.out);
+    cr_assert_eq(occurrences(outcome.out, "ETIMEDOUT: rank 2 "), 2, "%s", outcome.out);
+}
+
+Test(transports, dpdk_passes_the_suite)
+{
+    check_transport("dpdk", "sockets");
+}
+
+Test(transports, tcp_passes_the_suite)
+{
+    require_root();
+    check_transport("tcp", "netns");
+}
+
+Test(transports, verbs_passes_the_suite)
+{
+    require_guests();
+    check_transport("verbs", "vm");
+}
+
+static const json_t *exact_result(const json_t *report, size_t index)
+{
+    const json_t *result = json_array_get(json_object_get(report, "results"), index);
+
+    cr_assert_eq(json_number_at(result, "wrong"), 0);
+    cr_assert_eq(json_number_at(result, "retransmits"), 0);
+    cr_assert_geq(json_number_at(result, "time_us"), json_number_at(result, "bound_us"));
+    return result;
+}
+
+Test(transports, bench_over_tcp_relays_and_is_re_patched)
+{
+    require_root();
+
+    json_t *report = json_output(run("weft bench ring:4@one-way switch:5 --transport tcp --size 1M "
+                                     "--algo tree --dilation 200 --json"));
+    const json_t *circuits = json_object_get(exact_result(report, 1), "circuits");
+
+    cr_assert_str_eq(json_string_value(json_object_get(exact_result(report, 0), "transport")),
+                     "tcp");
+    cr_assert_geq(json_number_at(json_array_get(circuits, 0), "bytes"), 3 << 20);
+    cr_assert(json_is_null(json_object_get(json_array_get(circuits, 5), "bytes")),
+              "no rank sees what leaves the switch");
+}
+
+Test(transports, bench_over_tcp_replays_traffic_and_marks_what_the_hosts_slowed)
+{
+    require_root();
+    scratch_file("pairs.csv", "0,0,300000,0\n0,0,0,0\n0,0,0,0\n0,70000,0,0\n");
+
+    const json_t *result = exact_result(
+        json_output(
+            run("weft bench ring:4 --transport tcp --traffic pairs.csv --dilation 1 --json")),
+        0);
+    const json_t *pairs = json_object_get(result, "pairs");
+
+    cr_assert_eq(json_number_at(json_array_get(pairs, 0), "delivered_bytes"), 300000);
+    cr_assert_eq(json_number_at(json_array_get(pairs, 1), "delivered_bytes"), 70000);
+    cr_assert(json_is_true(json_object_get(result, "host_limited")));
+}
+
+/* A ring over a line of three must relay. A full frame of Weft's is three of RoCE's. */
+Test(transports, bench_over_verbs_relays_and_is_re_patched)
+{
+    require_guests();
+    scratch_file("line.yaml", LINE_OF_THREE);
+
+    json_t *report = json_output(run("weft bench line.yaml ring:3 --transport verbs --size 192K "
+                                     "--algo ring --iters 1 --warmup 0 --dilation 1000 --json"));
+    const double least_frames = 3 * 4 * (64 << 10) / 4096.0;
+
+    cr_assert_gt(json_number_at(exact_result(report, 0), "frames"), least_frames * 4 / 3);
+    cr_assert_gt(json_number_at(exact_result(report, 1), "frames"), least_frames);
+    cr_assert_eq(json_array_size(json_object_get(report, "repatches")), 1);
+}
+
+Test(transports, what_cannot_run_is_refused_with_the_remedy)
+{
+    assert_fails(run("weft bench ring:4 --one-way --transport verbs"), 2, "make the link duplex");
+    assert_fails(run("weft bench ring:4 --engine sim --transport tcp"), 2, "runs no ranks");
+    assert_fails(run("weft bench ring:4 --panel external"), 2, "needs --testbed");
+    assert_fails(run("weft bench ring:4 --launcher ssh"), 2, "mpirun");
+    assert_fails(run("PATH=/absent '%s/weft' bench ring:2 --launcher srun", WEFT_BUILD_DIR), 1,
+                 "cannot run srun");
+    assert_fails(run("weft-rank placed 0 00ff"), 2, "the same Weft on every machine");
+    scratch_file("far.yaml", "weft: 1\nhosts:\n- {machine: localhost, ports: [{}, {}]}\n"
+                             "- {ports: [{}, {}]}\n");
+    assert_fails(run("weft bench ring:2 --testbed far.yaml"), 2, "far.yaml:3: to start a rank");
+    assert_fails(run("weft bench ring:3 --testbed far.yaml"), 2, "has only 2 hosts");
+    assert_contains(run_on_ranks("ring:2", "WEFT_TRANSPORT=tcp library-rank barrier").out,
+                    "EINVAL: no interface here has 10.1.0.0, the address of h0.0");
+}
+
+Test(transports, a_host_with_no_rdma_device_is_told_how_to_get_one)
+{
+    if (run("ls /sys/class/infiniband/*").status == 0)
+        cr_skip_test("this machine has an RDMA device");
+    assert_contains(run_on_ranks("ring:2", "WEFT_TRANSPORT=verbs library-rank barrier").out,
+                    "EINVAL: this host has no RDMA device: add Soft-RoCE with 'rdma link add");
+}
