@@ -6,23 +6,17 @@
 
 #include "base/array.h"
 #include "base/file.h"
-#include "base/random.h"
+#include "base/hash_text.h"
 #include "topologies/text.h"
 
 #define PAPER_PREFIX "paper:"
 
 const char *skip_reason_name(enum skip_reason reason)
 {
-    static const char *const names[] = {"no_gpus", "never_started", "never_ended", "no_work"};
+    static const char *const names[] = {"no_gpus", "never_started", "never_ended", "no_work",
+                                        "totals"};
 
     return names[reason];
-}
-
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    for (; text && *text; text++)
-        hash = hash_add(hash, (unsigned char)*text);
-    return hash_add(hash, 0);
 }
 
 uint64_t job_plan_digest(const struct job *job)

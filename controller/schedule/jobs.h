@@ -38,6 +38,7 @@ enum skip_reason {
     SKIP_NEVER_STARTED,
     SKIP_NEVER_ENDED,
     SKIP_NO_WORK,
+    SKIP_TOTALS, /* which someone has added in a spreadsheet */
     SKIP_REASONS,
 };
 

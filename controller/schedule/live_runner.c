@@ -146,8 +146,10 @@ static int require_daemon(struct runner *runner, struct error *err)
     if (rc == 0)
         rc = daemon_call(&live->events, "subscribe", NULL, NULL, err);
     if (rc == 0)
-        run_note(runner->run, "the daemon runs at dilation %g; see it with weft ctl --dir %s",
-                 runner->dilation, live->shared.daemon.dir);
+        run_note(runner->run,
+                 "dilation %g: a second of a model's time takes %.3g s; see weft ctl --dir %s",
+                 runner->dilation, runner->dilation / runner->run->settings.book->shrink,
+                 live->shared.daemon.dir);
     return rc;
 }
 

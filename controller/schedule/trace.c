@@ -233,7 +233,7 @@ static const char *choose_model(const struct trace *trace, uint64_t hash, struct
 {
     const char *cell = cell_of(trace, FIELD_MODEL);
     char name[MODEL_NAME_MAX];
-    int length = (int)strcspn(cell, "(");
+    int length = (int)strcspn(cell, "(\u00a0");
 
     while (length > 0 && cell[length - 1] == ' ')
         length--;
@@ -241,6 +241,16 @@ static const char *choose_model(const struct trace *trace, uint64_t hash, struct
     job->is_synthetic = !model_is_built_in(name);
     return job->is_synthetic ? synthetic_models[hash % ARRAY_SIZE(synthetic_models)]
                              : job_list_text(trace->list, "%s", name);
+}
+
+static bool is_totals(const struct trace *trace)
+{
+    static const char *const labels[] = {"total", "totals", "grand_total", "sum"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(labels); i++)
+        if (is_heading(sheet_cell(&trace->sheet, trace->row, 0), labels[i]))
+            return true;
+    return false;
 }
 
 static int read_row(const struct trace *trace, uint32_t number, uint64_t seed, struct error *err)
@@ -292,7 +302,9 @@ int trace_parse(const char *text, uint64_t seed, struct job_list *list, struct e
         find_date_order(&trace);
     }
     for (uint32_t number = 0; rc == 0 && trace.row < trace.sheet.row_count; trace.row++)
-        if (filled_width(&trace))
+        if (is_totals(&trace))
+            list->skipped[SKIP_TOTALS]++;
+        else if (filled_width(&trace))
             rc = read_row(&trace, ++number, seed, err);
     sheet_free(&trace.sheet);
     return rc;

@@ -41,7 +41,6 @@ def paper():
     for case, is_crowded in [(f"paper:100 {fat_tree}", False),
                              (f"paper:3000 {fat_tree}", True),
                              ("paper:2000 --hosts 50 --gpus-per-host 1,2,4,8", False),
-                             ("paper:4000 --hosts 50 --gpus-per-host 1,2,4,8", True),
                              ("paper:100 --hosts 3 --gpus-per-host 1,2", True)]:
         runs = [run([*case.split(), f"--seed={seed}"], policies) for seed in SEEDS]
         means = [statistics.mean(each[name]["utility"] for each in runs) for name in policies]

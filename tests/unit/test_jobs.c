@@ -127,7 +127,8 @@ Test(jobs, rows_that_are_no_job_are_counted)
 {
     struct job_list list = load(
         scratch_file("pods", "name,num_gpu,creation_time,deletion_time,scheduled_time\n"
-                             "cpu,0,0,9,0\npending,1,1,9,\nopen,1,2,,3\nnil,1,3,4,4\nok,2,5,9,6\n"),
+                             "cpu,0,0,9,0\npending,1,1,9,\nopen,1,2,,3\nnil,1,3,4,4\nok,2,5,9,6\n"
+                             "Total,5,11,31,13\n"),
         1);
 
     for (enum skip_reason reason = 0; reason < SKIP_REASONS; reason++)
