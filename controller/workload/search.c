@@ -16,6 +16,8 @@
 #define WALK_EFFORT 1000000
 #define TOTAL_EFFORT 3000000
 #define FLOWS_PER_ALLREDUCE_HOST 8
+/* All-to-all is relayed, so each of its flows changes the rates of many others. */
+#define EXPERT_TRANSFER_EFFORT 5
 #define WORTHWHILE (1 - 1e-9)
 
 enum knob {
@@ -49,6 +51,8 @@ static uint64_t effort_of(const struct traffic *traffic)
 
         if (activity->kind == ACTIVITY_ALLREDUCE)
             effort += FLOWS_PER_ALLREDUCE_HOST * traffic->groups[activity->group].host_count;
+        else if (activity->cargo == CARGO_EXPERT)
+            effort += EXPERT_TRANSFER_EFFORT;
     }
     return effort;
 }

@@ -3,9 +3,9 @@
 import argparse
 import json
 import pathlib
+import resource
 import subprocess
 import tempfile
-import time
 
 WEFT = pathlib.Path(__file__).resolve().parents[2] / "build" / "weft"
 PIPELINE = "--hosts 8 --pp 8 --dp 1 --tp 1 --micro-batch-size 2 --micro-batches 32 --seq 1024"
@@ -86,22 +86,27 @@ def compare(_, flags):
     row("Cost", "", *(f"${fabric['cost_usd']:,.0f}" for fabric in fabrics))
 
 
+def cpu_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def speed(*_):
     seconds = {}
-    for flags in ("--dp 8 --pp 16 --ep 8 --micro-batch-size 1", ""):
-        start = time.monotonic()
+    for flags in ("--dp 8 --pp 8 --ep 1 --micro-batch-size 1", ""):
+        start = cpu_seconds()
         search = weft(f"plan mixtral --hosts 128 {flags}")["search"]
-        seconds[flags] = time.monotonic() - start
+        seconds[flags] = cpu_seconds() - start
         ratio = seconds[flags] / min(seconds.values())
         print(f"{search['strategies']} strategies, {search['priced']} priced: "
-              f"{seconds[flags]:.1f} s, {ratio:.1f} times the first")
+              f"{seconds[flags]:.1f} s of CPU, {ratio:.1f} times the first")
 
 
 def main():
     parts = {part.__name__: part for part in (memory, swaps, live, compare, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--flags", default="--hosts 64 --device a100-40g",
+    parser.add_argument("--flags", default="--hosts 32 --gpus-per-host 4 --device a100-40g",
                         help="of 'weft plan', for compare")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
