@@ -111,9 +111,9 @@ static void report_wrong_sender(struct review *review, struct passage wanted, ca
     json_t *findings = review->survey.findings;
 
     if (!other || !survey_arrival(&review->survey, (struct passage){wanted.from, other->to})) {
-        finding_add(findings, FINDING_FAIL, TOPIC, "move that cable", "%s should hear %s, but hears %s",
-                    name_of(review, wanted.to).text, name_of(review, wanted.from).text,
-                    name_of(review, sender).text);
+        finding_add(findings, FINDING_FAIL, TOPIC, "move that cable",
+                    "%s should hear %s, but hears %s", name_of(review, wanted.to).text,
+                    name_of(review, wanted.from).text, name_of(review, sender).text);
         return;
     }
     finding_add(findings, FINDING_FAIL, TOPIC, "exchange the two plugs at one end",
@@ -148,8 +148,9 @@ static bool judge(struct review *review, struct passage wanted)
         report_wrong_sender(review, wanted, *sender);
     else
         finding_add(review->survey.findings, FINDING_FAIL, TOPIC,
-                    "check the cable, and that both links are up", "%s should hear %s, but hears nothing",
-                    name_of(review, wanted.to).text, name_of(review, wanted.from).text);
+                    "check the cable, and that both links are up",
+                    "%s should hear %s, but hears nothing", name_of(review, wanted.to).text,
+                    name_of(review, wanted.from).text);
     return false;
 }
 
@@ -176,8 +177,12 @@ static void list_links(struct review *review)
         for (uint32_t port = 0; port < testbed->hosts[host].port_count; port++) {
             cable_end end = end_at_host((struct port_ref){host, port});
             const cable_end *sender = survey_sender(&review->survey, end);
+            const char *problem = map_get(&review->survey.problems, end);
 
-            if (!report_problem(review, end))
+            if (problem)
+                finding_add(findings, FINDING_NOTE, TOPIC, NULL, "%s: %s",
+                            name_of(review, end).text, problem);
+            else
                 finding_add(findings, FINDING_NOTE, TOPIC, NULL, "%s hears %s",
                             name_of(review, end).text,
                             sender ? name_of(review, *sender).text : "nothing");
@@ -199,8 +204,10 @@ static int count_failures(const json_t *findings)
 int cabling_admit(const struct testbed *testbed, const struct fabric *fabric, struct error *err)
 {
     if (fabric->switches)
-        return error_input(err, "%s has packet switches, and only cables from host to host can be "
-                           "patched and checked", fabric->origin);
+        return error_input(err,
+                           "%s has packet switches, and only cables from host to host can be "
+                           "patched and checked",
+                           fabric->origin);
     return testbed_admit(testbed, fabric, err);
 }
 

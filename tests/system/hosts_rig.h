@@ -1,0 +1,22 @@
+/* Namespaces or guests for one test, and what tests of them share. */
+#ifndef TESTS_SYSTEM_HOSTS_RIG_H
+#define TESTS_SYSTEM_HOSTS_RIG_H
+
+#include "tests/system/rig.h"
+
+/* Runs `weft up` with these arguments, and has the fabric taken down when the test ends. */
+void hosts_rig_start(const char *arguments);
+
+/* Skips the test, saying why, unless the program is installed. */
+void require_program(const char *name);
+
+/* Asserts exit status 0, and returns standard output. */
+const char *succeed(const char *command);
+
+/* Asserts that @p label is in the text, and returns the number after it. */
+double number_after(const char *text, const char *label);
+
+/* Over all circuits of the running fabric. */
+double carried_bytes(void);
+
+#endif
