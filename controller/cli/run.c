@@ -45,7 +45,10 @@ static int load_inputs(struct session *session, struct error *err)
     if (rc == 0 && options->fabric)
         rc = load_fixed_fabric(session, err);
     session->book = (struct tempo_book){&options->site, options->shrink, options->costs};
-    return rc < 0 ? rc : site_open(&options->site, err);
+    if (rc == 0)
+        rc = site_open(&options->site, err);
+    return rc == 0 && options->tune ? store_open(options->store, true, &session->book.store, err)
+                                    : rc;
 }
 
 static void print_note(int64_t at_ns, const char *text)
@@ -166,6 +169,7 @@ int command_run(int argc, char **argv, struct error *err)
     if (rc == 0)
         rc = run_policies(&session, err);
     json_decref(session.runs);
+    store_close(session.book.store);
     tempo_book_close(&session.book);
     site_close(&session.options.site);
     fabric_free(session.fixed);

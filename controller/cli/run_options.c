@@ -92,6 +92,9 @@ static const struct setting policy_table[] = {
          "of gadget (the default), gadget-sticky, exact, fifo, drf, las"),
     FLAG("slot", parse_time, slot_ns, "TIME", "between chances to move jobs (by the jobs' length)"),
     FLAG("restart", parse_time, restart_ns, "TIME", "that a job needs to start or resume (0s)"),
+    FLAG("tune", parse_bool, tune, NULL,
+         "tune each job's system settings as it starts: see 'weft tune'"),
+    STORE_ROW(struct run_options),
     {0},
 };
 
@@ -119,6 +122,8 @@ static int check_combination(const struct run_options *options, struct error *er
 
     if (!options->site.hosts && !options->fabric)
         return error_input(err, "say how many --hosts the cluster has");
+    if (options->store && !options->tune)
+        return error_input(err, "--store is for --tune, which is not given");
     if (options->load == 0 || options->slot_ns == 0)
         return error_input(err, "--load and --slot must be above 0");
     if (MAX(options->slot_ns, options->restart_ns) > SETTING_TIME_MAX_NS)

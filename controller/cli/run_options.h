@@ -22,6 +22,8 @@ struct run_options {
     struct policy_list policies;
     int64_t slot_ns;
     int64_t restart_ns;
+    bool tune;
+    const char *store;
 
     struct engine engine;
     double shrink;

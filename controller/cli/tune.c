@@ -57,11 +57,27 @@ static int run_methods(const struct tune_options *options, struct error *err)
     return rc;
 }
 
+static int tune_model(struct tune_options *options, struct error *err)
+{
+    struct plan_request *request = &options->job.request;
+    struct model *model = NULL;
+    int rc = model_load(options->model, &model, err);
+
+    if (rc < 0)
+        return rc;
+    request->model = model;
+    if (!request->hosts && model->task_graph)
+        request->hosts = model->task_graph->hosts;
+    rc = request->hosts ? run_methods(options, err)
+                        : error_input(err, "say how many --hosts the job may use");
+    model_free(model);
+    return rc;
+}
+
 int command_tune(int argc, char **argv, struct error *err)
 {
     struct tune_options options;
-    struct plan_request *request = &options.job.request;
-    struct model *model = NULL;
+    struct testbed *testbed = NULL;
     struct device device;
     int rc = tune_options_parse(argc, argv, &options, err);
 
@@ -70,18 +86,13 @@ int command_tune(int argc, char **argv, struct error *err)
     options.job.engine.options.progress = progress_step;
     if (!options.model)
         return run_methods(&options, err);
-    rc = device_load(request->options.device, &device, err);
-    if (rc < 0)
-        return rc;
-    rc = model_load(options.model, &model, err);
-    if (rc < 0)
-        return rc;
-    request->model = model;
-    request->device = &device;
-    if (!request->hosts && model->task_graph)
-        request->hosts = model->task_graph->hosts;
-    rc = request->hosts ? run_methods(&options, err)
-                        : error_input(err, "say how many --hosts the job may use");
-    model_free(model);
+    rc = device_load(options.job.request.options.device, &device, err);
+    if (rc == 0 && options.testbed_path)
+        rc = testbed_read(options.testbed_path, &testbed, err);
+    options.job.request.device = &device;
+    options.job.engine.options.testbed = testbed;
+    if (rc == 0)
+        rc = tune_model(&options, err);
+    testbed_free(testbed);
     return rc;
 }

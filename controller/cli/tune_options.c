@@ -61,12 +61,6 @@ static int parse_objective(const char *text, void *field, struct error *err)
     return MIN(index, 0);
 }
 
-static int check_transport(const char *text, void *unused, struct error *err)
-{
-    (void)unused;
-    return parse_choice(text, (const char *const[]){"dpdk"}, 1, err);
-}
-
 #define FLAG(name, parser, member, value_name, text) \
     SETTING(name, parser, struct tune_options, member, .value = (value_name), .help = (text))
 
@@ -93,7 +87,11 @@ static const struct setting search_table[] = {
 static const struct setting engine_table[] = {
     FLAG("engine", parse_engine, job.engine.ops, "NAME",
          "model (the default), sim, or live; a COMMAND runs live"),
-    FLAG("transport", check_transport, job.engine, "NAME", "dpdk"),
+    FLAG("transport", parse_transport, job.engine.options.transport, "NAME",
+         "live MODEL: dpdk (the default), tcp or verbs"),
+    FLAG("testbed", parse_text, testbed_path, "FILE", "live MODEL: run on these machines and NICs"),
+    FLAG("launcher", parse_launcher, job.engine.options.launcher, "NAME",
+         "live MODEL: start the ranks with mpirun or srun"),
     FLAG("dilation", parse_dilation, job.engine.options.dilation, "N|auto",
          "live: slow the fabric N times (auto; for a COMMAND, 1)"),
     FLAG("iters", parse_positive, job.epoch_iterations, "N", "in a MODEL's epoch (100; live 3)"),
@@ -187,6 +185,23 @@ static int check_limits(const struct tune_options *options, struct error *err)
     return check_engine_flags(&job->engine, &job->costs, err);
 }
 
+static int choose_remote(struct tune_options *options, struct error *err)
+{
+    struct engine *engine = &options->job.engine;
+
+    if (engine->options.transport == TRANSPORT_DPDK && !options->testbed_path &&
+        engine->options.launcher == LAUNCHER_NONE)
+        return options->job.request.fabric_options.settings.panel.kind == PANEL_EXTERNAL
+                   ? error_input(err,
+                                 "an external panel needs --testbed FILE, which names its ports")
+                   : 0;
+    if (!engine->ops->is_measured || options->job.command)
+        return error_input(
+            err, "--transport, --testbed and --launcher are for a MODEL with --engine live");
+    engine->ops = &remote_engine;
+    return 0;
+}
+
 static int complete(struct tune_options *options, struct error *err)
 {
     struct tune_job *job = &options->job;
@@ -202,7 +217,7 @@ static int complete(struct tune_options *options, struct error *err)
             engine->ops->is_measured ? MEASURED_MAX_EPOCHS : MODELLED_MAX_EPOCHS;
     if (!options->methods.count)
         options->methods = (struct method_list){{METHOD_PIPETUNE}, 1};
-    if (check_limits(options, err) < 0)
+    if (check_limits(options, err) < 0 || choose_remote(options, err) < 0)
         return -EINVAL;
     return job->command ? check_command(job, err) : complete_model(job, err);
 }

@@ -44,6 +44,10 @@ int run_summarise(const struct run *run, struct run_summary *summary, struct err
 
         summary->by_status[job->status]++;
         summary->utility += utility_earned(job);
+        for (const struct span *span = job->spans; span; span = span->next) {
+            summary->probes += span->tuning.probes;
+            summary->reused += span->tuning.reused;
+        }
         if (job->status != JOB_FINISHED)
             continue;
         sum += times[finished++] = seconds_of(job->finish_ns - job->job->arrival_ns);
@@ -101,6 +105,20 @@ static json_t *shard_number(struct shard_list *shards, const struct fabric *shar
     return map_put(&shards->numbers, (uintptr_t)shard, number) ? json_incref(number) : number;
 }
 
+static json_t *describe_tuning(const struct shard_tuning *tuning)
+{
+    if (!tuning->mtu)
+        return json_null();
+
+    json_t *object = setup_json(&tuning->setup);
+
+    json_object_update_new(object, json_pack("{s:i, s:b, s:f, s:f}", "probes", tuning->probes,
+                                             "reused", tuning->reused, "iteration_us",
+                                             tuning->iteration_ns / NS_PER_US, "lost_s",
+                                             tuning->lost_ns / NS_PER_S));
+    return object;
+}
+
 static json_t *describe_span(const struct span *span, struct shard_list *shards)
 {
     json_t *workers = json_array();
@@ -111,11 +129,12 @@ static json_t *describe_span(const struct span *span, struct shard_list *shards)
             json_array_append_new(workers, json_integer(span->where.parts[i].host));
     for (uint32_t i = 0; i < lease_port_count(&span->lease); i++)
         json_array_append_new(ports, json_integer(span->lease.ports[i].port));
-    return json_pack(
-        "{s:f, s:f, s:f, s:o, s:I, s:f, s:o, s:o}", "start_s", seconds_of(span->start_ns),
-        "ready_s", seconds_of(MIN(span->ready_ns, span->end_ns)), "end_s", seconds_of(span->end_ns),
-        "workers", workers, "iterations", (json_int_t)span->iterations, "share", span->choice.share,
-        "shard", shard_number(shards, span->lease.shard), "ports", ports);
+    return json_pack("{s:o, s:f, s:f, s:f, s:o, s:I, s:f, s:o, s:o}", "tuning",
+                     describe_tuning(&span->tuning), "start_s", seconds_of(span->start_ns),
+                     "ready_s", seconds_of(MIN(span->ready_ns, span->end_ns)), "end_s",
+                     seconds_of(span->end_ns), "workers", workers, "iterations",
+                     (json_int_t)span->iterations, "share", span->choice.share, "shard",
+                     shard_number(shards, span->lease.shard), "ports", ports);
 }
 
 static json_t *describe_job(const struct run *run, const struct job_run *state,
@@ -187,6 +206,10 @@ json_t *run_result_json(const struct run *run, const struct run_summary *summary
         "frames_lost", count_if(is_measured, runner->frames_lost), "retransmits",
         count_if(is_measured, runner->retransmits));
 
+    if (run->settings.book->store)
+        json_object_update_new(result,
+                               json_pack("{s:I, s:I}", "probes", (json_int_t)summary->probes,
+                                         "reused", (json_int_t)summary->reused));
     add_lists(run, result);
     return result;
 }

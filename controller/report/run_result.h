@@ -15,6 +15,8 @@ struct run_summary {
     double makespan_s;
     uint64_t circuits_moved;
     uint64_t skipped;
+    uint64_t probes;
+    uint64_t reused; /* spans whose settings came from the store */
 };
 
 int run_summarise(const struct run *run, struct run_summary *summary, struct error *err);

@@ -117,6 +117,9 @@ void run_print_row(FILE *out, const struct run *run, const struct run_summary *s
     print_seconds(out, summary->p99_jct_s);
     print_seconds(out, summary->makespan_s);
     fprintf(out, " %8zu %14ju", run->repatch_count, (uintmax_t)summary->circuits_moved);
+    if (run->settings.book->store)
+        fprintf(out, "  probes %ju (modelled), reused %ju", (uintmax_t)summary->probes,
+                (uintmax_t)summary->reused);
     if (runner->is_checked)
         fprintf(out, "  wrong %ju", (uintmax_t)runner->wrong);
     if (runner->engine.ops->is_measured)

@@ -24,7 +24,8 @@ struct span {
     int64_t start_ns;
     int64_t ready_ns; /* its circuits have light, and it has restarted */
     int64_t end_ns;
-    uint64_t wanted; /* the iterations that would finish the job */
+    uint64_t wanted;            /* the iterations that would finish the job */
+    struct shard_tuning tuning; /* zeroed unless it was tuned */
 
     /* The runner sets these. */
     uint64_t iterations; /* that have finished */

@@ -196,6 +196,30 @@ static void note_start(const struct run *run, const struct span *span)
              span == span->owner->spans ? "starts" : "goes on", hosts);
 }
 
+/*
+ * Probes are iterations of the job like any other, but slower than those that follow. The runner
+ * takes them all at the final speed, so the difference is charged before the first.
+ */
+static int tune_span(struct run *run, struct span *span, struct error *err)
+{
+    const struct engine_ops *engine = run->runner->engine.ops;
+
+    if (!run->settings.book->store || !span->tempo->traffic)
+        return 0;
+
+    int rc = tempo_tune(run->settings.book, span->owner->job, &span->choice.shape,
+                        engine->is_measured ? &model_engine : engine, span->wanted, &span->tempo,
+                        &span->tuning, err);
+
+    if (rc < 0)
+        return rc;
+    span->lease.shard = span->tempo->shard;
+    span->choice.iteration_ns = span->tempo->iteration_ns;
+    span->ready_ns +=
+        llround(fmin(span->tuning.lost_ns, (double)(RUN_TIME_MAX_NS - span->ready_ns)));
+    return 0;
+}
+
 int decision_apply(struct run *run, const struct decision *decision, struct error *err)
 {
     bool needs_circuits = false;
@@ -227,7 +251,9 @@ int decision_apply(struct run *run, const struct decision *decision, struct erro
         span->ready_ns = MIN(span->ready_ns, RUN_TIME_MAX_NS - run->settings.restart_ns) +
                          run->settings.restart_ns;
         note_start(run, span);
-        rc = run->runner->ops->start(run->runner, span, err);
+        rc = tune_span(run, span, err);
+        if (rc == 0)
+            rc = run->runner->ops->start(run->runner, span, err);
     }
     return rc;
 }

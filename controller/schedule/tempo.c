@@ -33,7 +33,8 @@ static void free_tempo(void *value)
 {
     struct tempo *tempo = value;
 
-    fabric_free(tempo->shard);
+    if (tempo->shard != &tempo->sliced)
+        fabric_free(tempo->shard);
     traffic_free(tempo->traffic);
     free(tempo->refusal);
     free(tempo);
@@ -71,12 +72,6 @@ bool tempo_is_stand_in(const struct tempo_book *book, const struct job *job)
     const struct loaded_model *loaded = map_get(&book->models, job_plan_digest(job));
 
     return loaded && loaded->model->kind == MODEL_STAND_IN;
-}
-
-/* The one place where a job's plan settings are chosen. */
-static int choose_plan(const struct plan_request *request, struct plan *plan, struct error *err)
-{
-    return plan_quick(request, plan, err);
 }
 
 static int lay_lone_host(const struct fabric_options *options, struct fabric **shard,
@@ -134,7 +129,7 @@ static int plan_traffic(const struct plan_request *request, uint32_t workers, st
                         struct error *err)
 {
     struct plan plan;
-    int rc = choose_plan(request, &plan, err);
+    int rc = plan_quick(request, &plan, err);
 
     tempo->is_bad_input = rc == -EINVAL;
     if (rc == 0 && !plan.fits)
@@ -151,21 +146,20 @@ static int plan_traffic(const struct plan_request *request, uint32_t workers, st
     return rc;
 }
 
-static int make_tempo(struct tempo_book *book, const struct tempo_request *wanted,
-                      struct tempo *tempo, struct error *err)
+/* @p gpus_on_host has room for the hosts, and the request points to it. */
+static int describe_request(struct tempo_book *book, const struct tempo_request *wanted,
+                            uint32_t *gpus_on_host, struct plan_request *request, struct error *err)
 {
     const struct shape *shape = &wanted->shape;
-    uint32_t gpus_on_host[FABRIC_HOSTS_MAX];
-    struct plan_request request = {.options = wanted->job->plan,
-                                   .hosts = wanted->hosts,
-                                   .gpus_on_host = gpus_on_host,
-                                   .fabric_options = options_for(book->site, shape)};
-    struct engine engine = {&model_engine, {.iterations = 1}};
     struct loaded_model *loaded;
 
-    request.options.ring_ports = MIN(request.options.ring_ports, shape->ports);
+    *request = (struct plan_request){.options = wanted->job->plan,
+                                     .hosts = wanted->hosts,
+                                     .gpus_on_host = gpus_on_host,
+                                     .fabric_options = options_for(book->site, shape)};
+    request->options.ring_ports = MIN(request->options.ring_ports, shape->ports);
     if (!wanted->job->model)
-        return lay_shard(book->site, wanted, &request, tempo, err);
+        return 0;
 
     int rc = find_model(book, wanted->job, &loaded, err);
 
@@ -173,8 +167,24 @@ static int make_tempo(struct tempo_book *book, const struct tempo_request *wante
         return rc;
     for (uint32_t host = 0; host < wanted->hosts; host++)
         gpus_on_host[host] = MIN(shape->per_host, shape->workers - host * shape->per_host);
-    request.model = loaded->model;
-    request.device = &loaded->device;
+    request->model = loaded->model;
+    request->device = &loaded->device;
+    return 0;
+}
+
+static int make_tempo(struct tempo_book *book, const struct tempo_request *wanted,
+                      struct tempo *tempo, struct error *err)
+{
+    const struct shape *shape = &wanted->shape;
+    uint32_t gpus_on_host[FABRIC_HOSTS_MAX];
+    struct plan_request request;
+    struct engine engine = {&model_engine, {.iterations = 1}};
+    int rc = describe_request(book, wanted, gpus_on_host, &request, err);
+
+    if (rc < 0)
+        return rc;
+    if (!request.model)
+        return lay_shard(book->site, wanted, &request, tempo, err);
     rc = plan_traffic(&request, shape->workers, tempo, err);
     if (rc < 0 || tempo->refusal)
         return rc;
@@ -218,6 +228,61 @@ int tempo_find(struct tempo_book *book, const struct job *job, const struct shap
     else
         *tempo = made;
     return rc;
+}
+
+static int find_tuned(struct tempo_book *book, const struct shard_job *job,
+                      const struct shard_tuning *tuning, const struct tempo **tempo,
+                      struct error *err)
+{
+    const struct tempo *plain = *tempo;
+    const uint64_t numbers[] = {tuning->algo, tuning->mtu, tuning->options.bucket_bytes,
+                                tuning->options.barred_savings};
+    struct plan_request request = job->request;
+    uint64_t key = (uintptr_t)plain;
+
+    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+        key = hash_add(key, numbers[i]);
+    *tempo = map_get(&book->tempos, key);
+    if (*tempo)
+        return 0;
+
+    struct tempo *made = ARRAY_NEW(struct tempo, 1);
+
+    if (!made || !map_put(&book->tempos, key, made)) {
+        free(made);
+        return error_no_memory(err);
+    }
+    *made = (struct tempo){&made->sliced, .spec = plain->spec, .iteration_ns = tuning->iteration_ns,
+                           .sliced = *plain->shard};
+    made->spec.algo = tuning->algo;
+    made->sliced.settings.mtu = tuning->mtu;
+    request.options = tuning->options;
+    *tempo = made;
+
+    int rc = plan_traffic(&request, 0, made, err);
+
+    if (rc == 0 && made->refusal)
+        return -EINVAL;
+    return rc < 0 ? rc : traffic_shrink(made->traffic, book->shrink, err);
+}
+
+int tempo_tune(struct tempo_book *book, const struct job *job, const struct shape *shape,
+               const struct engine_ops *engine, uint64_t iterations, const struct tempo **tempo,
+               struct shard_tuning *tuning, struct error *err)
+{
+    const struct fabric *shard = (*tempo)->shard;
+    struct shard_job tuned = {.shard = shard, engine, book->costs, book->shrink, iterations};
+    uint32_t gpus_on_host[FABRIC_HOSTS_MAX];
+    int rc = describe_request(book, &(struct tempo_request){job, *shape, shard->hosts},
+                              gpus_on_host, &tuned.request, err);
+
+    if (rc < 0)
+        return rc;
+    /* Whatever the memory plan, an iteration must do the work that the scheduler counts. */
+    if (!tuned.request.model->task_graph)
+        tuned.request.options.batch = (uint32_t)(*tempo)->batch;
+    rc = shard_tune(book->store, &tuned, tuning, err);
+    return rc < 0 ? rc : find_tuned(book, &tuned, tuning, tempo, err);
 }
 
 int tempo_of_reference(struct tempo_book *book, const struct job *job, uint32_t workers,

@@ -6,6 +6,7 @@
 #include "controller/engines/engine.h"
 #include "controller/schedule/jobs.h"
 #include "controller/schedule/site.h"
+#include "controller/tune/shard_tuning.h"
 
 /* What a trace's durations are taken to have run on. */
 #define REFERENCE_FABRIC "one ideal switch, with one 100G port for each host"
@@ -19,13 +20,15 @@ struct tempo {
     double iteration_ns;     /* modelled */
     struct error *refusal;   /* why the job cannot run at this shape */
     bool is_bad_input;       /* its flags are the reason, not its memory */
+    struct fabric sliced; /* a tuned tempo's shard: a shallow copy of another's, with its own MTU */
 };
 
-/* Start with the first three set. */
+/* Start with the first four set. */
 struct tempo_book {
     const struct site *site;
     double shrink;
     struct host_costs costs;
+    struct store *store; /* NULL unless jobs are tuned */
     struct map models;
     struct map tempos;
 };
@@ -35,6 +38,14 @@ void tempo_book_close(struct tempo_book *book);
 
 int tempo_find(struct tempo_book *book, const struct job *job, const struct shape *shape,
                uint32_t hosts, const struct tempo **tempo, struct error *err);
+
+/*
+ * Tunes a job that has a model over the first of its @p iterations, and replaces @p tempo, which
+ * tempo_find() gave for this shape, by one with the same circuits and the settings that won.
+ */
+int tempo_tune(struct tempo_book *book, const struct job *job, const struct shape *shape,
+               const struct engine_ops *engine, uint64_t iterations, const struct tempo **tempo,
+               struct shard_tuning *tuning, struct error *err);
 
 /* The job on the reference fabric, on the cluster's largest hosts. */
 int tempo_of_reference(struct tempo_book *book, const struct job *job, uint32_t workers,

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/hash_text.h"
 #include "controller/report/json.h"
 #include "topologies/specs.h"
 
@@ -59,6 +60,12 @@ static void describe_engine(const struct tune_job *job, char *text, size_t size)
     const struct engine *engine = &job->engine;
     int length = snprintf(text, size, "%s", engine->ops->name);
 
+    if (engine->ops->is_measured)
+        length += snprintf(text + length, size - (size_t)length, " %s",
+                           transport_name(engine->options.transport));
+    if (engine->options.testbed)
+        length += snprintf(text + length, size - (size_t)length, " testbed=#%08" PRIx32,
+                           (uint32_t)hash_text(0, engine->options.testbed->text));
     if (job->shrink != 1)
         length += snprintf(text + length, size - (size_t)length, " shrink=%g", job->shrink);
     if (engine->options.dilation != DILATION_AUTO)

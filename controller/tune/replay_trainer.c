@@ -24,6 +24,8 @@ struct replay {
     /* What the engine is patched for. */
     struct layout layout;
     struct workshop workshop;
+    struct fabric fabrics[2]; /* used in turn, since a patch also reads the fabric before it */
+    uint32_t patches;
 };
 
 static double hyper_or(const struct tune_job *job, const struct trial *trial, const char *name,
@@ -83,7 +85,8 @@ static int find_layout(struct trainer *trainer, const struct trial *trial,
         rc = layouts_find(&replay->layouts,
                           (uint32_t)hyper_or(trainer->job, trial, "batch", replay->batch), setup,
                           layout, err);
-    if (rc > 0 && replay->engine.ops->admit && replay->engine.ops->admit(&layout->fabric, err) < 0)
+    if (rc > 0 && replay->engine.ops->is_measured &&
+        remote_admit(&replay->engine.options, &layout->fabric, err) < 0)
         return 0;
     return rc;
 }
@@ -104,10 +107,13 @@ static int patch(struct replay *replay, const struct layout *layout, struct repa
 {
     if (replay->layout.plan && replay->layout.fingerprint == layout->fingerprint)
         return 0;
+
+    struct fabric *fabric = &replay->fabrics[replay->patches++ % ARRAY_SIZE(replay->fabrics)];
+
     workshop_close(&replay->workshop);
     replay->layout = *layout;
-    replay->workshop = (struct workshop){&replay->layout.fabric, replay->layouts.job->costs,
-                                         layout->plan->traffic};
+    *fabric = layout->fabric;
+    replay->workshop = (struct workshop){fabric, replay->layouts.job->costs, layout->plan->traffic};
 
     int rc = workshop_open(&replay->workshop, err);
 

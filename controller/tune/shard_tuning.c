@@ -42,6 +42,7 @@ int shard_tune(struct store *store, const struct shard_job *job, struct shard_tu
     const struct result *best = &tuner.best;
 
     *tuning = (struct shard_tuning){
+        .setup = best->setup,
         .options = job->request.options,
         .algo = (enum algo)best->setup.values[KNOB_ALGO],
         .mtu = (uint32_t)best->setup.values[KNOB_MTU],

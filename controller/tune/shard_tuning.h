@@ -3,8 +3,8 @@
 #define CONTROLLER_TUNE_SHARD_TUNING_H
 
 #include "controller/engines/engine.h"
+#include "controller/tune/setup.h"
 #include "controller/tune/store.h"
-#include "controller/workload/plan.h"
 
 struct shard_job {
     struct plan_request request; /* as plan_quick() was given it */
@@ -16,6 +16,7 @@ struct shard_job {
 };
 
 struct shard_tuning {
+    struct setup setup;          /* the next three say the same */
     struct plan_options options; /* for plan_quick() */
     enum algo algo;
     uint32_t mtu;

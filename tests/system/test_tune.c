@@ -185,6 +185,7 @@ Test(tune, bad_usage_is_refused_with_its_cause)
         {"llama3-70b --hosts 2", "GiB more"},
         {"--hosts 2 --engine sim -- true", "live"},
         {"--hosts 2 --pp 2 -- true", "for a MODEL"},
+        {JOB "--transport tcp", "--engine live"},
         {JOB "--store no/such/folder/s.db", "no/such/folder"},
     };
 
@@ -322,4 +323,54 @@ Test(tune, a_replayed_job_runs_live)
     check_choice_is_the_measured_best(
         tune("resnet18 --hosts 4 --engine live --dilation 10 --shrink 200 --epochs 4 --eta 5 "
              "--iters 1 --fix algo,bucket,savings"));
+}
+
+#define RUN "weft run jobs.yaml --hosts 8 --rate 10G --policy fifo --json "
+
+static json_t *first_span(const json_t *result, size_t job)
+{
+    return json_array_get(
+        json_object_get(json_array_get(json_object_get(result, "jobs"), job), "spans"), 0);
+}
+
+Test(tune, run_tunes_every_job_and_charges_its_probes)
+{
+    scratch_file("jobs.yaml", "weft: 1\njobs:\n"
+                              "  - {id: a, model: resnet50, workers: 8, iterations: 5000}\n"
+                              "  - {id: b, model: resnet50, workers: 8, iterations: 5000}\n"
+                              "  - {id: c, model: resnet18, workers: 1, iterations: 1}\n");
+
+    json_t *plain = run_at(run(RUN), 0);
+    json_t *cold = run_at(run(RUN "--tune --store s.db"), 0);
+    json_t *warm = run_at(run(RUN "--tune --store s.db"), 0);
+    json_t *span = first_span(cold, 0);
+    json_t *probed = json_object_get(span, "tuning");
+
+    cr_assert(json_is_null(json_object_get(first_span(plain, 0), "tuning")));
+    cr_assert_gt(json_number_at(probed, "probes"), 0);
+    cr_assert_eq(json_number_at(cold, "probes"), json_number_at(probed, "probes"));
+    cr_assert(
+        json_is_true(json_object_get(json_object_get(first_span(cold, 1), "tuning"), "reused")));
+    cr_assert_float_eq(json_number_at(span, "end_s") - json_number_at(span, "start_s"),
+                       json_number_at(probed, "lost_s") +
+                           5000 * json_number_at(probed, "iteration_us") / 1e6,
+                       1e-3);
+    cr_assert_eq(json_number_at(warm, "probes"), 0);
+    cr_assert_eq(json_number_at(warm, "reused"), 3);
+    cr_assert_lt(json_number_at(warm, "makespan_s"), json_number_at(cold, "makespan_s"));
+    cr_assert_lt(json_number_at(cold, "makespan_s"), json_number_at(plain, "makespan_s"));
+    cr_assert_eq(run(RUN "--store s.db").status, 2);
+}
+
+Test(tune, live_jobs_run_with_their_tuned_settings)
+{
+    scratch_file("jobs.yaml",
+                 "weft: 1\njobs:\n  - {id: a, model: resnet18, workers: 3, iterations: 10}\n");
+
+    json_t *result =
+        run_at(run(RUN "--tune --store s.db --engine live --shrink 200 --dilation 10"), 0);
+
+    cr_assert_gt(json_number_at(result, "probes"), 0);
+    cr_assert_eq(json_number_at(first_span(result, 0), "iterations"), 10);
+    cr_assert_eq(json_number_at(result, "wrong"), 0);
 }
