@@ -10,6 +10,7 @@
 #include "controller/daemon/job.h"
 #include "controller/hosts/hosts.h"
 #include "switchd/protocol.h"
+#include "switchd/saved_state.h"
 
 struct down_options {
     const char *dir;
@@ -25,14 +26,15 @@ static const struct usage usage = {
     .example = "weft down --dir /tmp/panel",
 };
 
-/* Only while no daemon holds the directory, as one that is just starting does. */
+/* Only where a daemon has been, and none is just starting. */
 static void clear_up(const char *dir)
 {
     int folder = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
     if (folder < 0)
         return;
-    if (private_folder_check(dir, &(struct error){""}) == 0 &&
+    if (faccessat(folder, STATE_FILE_NAME, F_OK, 0) == 0 &&
+        private_folder_check(dir, &(struct error){""}) == 0 &&
         flock(folder, LOCK_EX | LOCK_NB) == 0) {
         hosts_clear(dir);
         private_folder_sweep(dir, "@(" JOB_FILE_PATTERN "|" DAEMON_FILES_PATTERN ")");

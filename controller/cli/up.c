@@ -1,3 +1,4 @@
+#include <signal.h>
 #include <stdio.h>
 
 #include "base/flags.h"
@@ -49,6 +50,32 @@ static const struct usage usage = {
     .example = "weft up ring:4 --rate 25G --dilation 50 --panel mems-3d",
 };
 
+static volatile sig_atomic_t unfinished_daemon;
+
+static void abandon(int number)
+{
+    if (unfinished_daemon > 0)
+        kill(unfinished_daemon, SIGTERM);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+/* Guests take a while, and a user who gives up on them wants none left running. */
+static int start_hosts(const struct up_options *options, pid_t daemon, struct error *err)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+
+    unfinished_daemon = daemon;
+    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+        if (signal(numbers[i], abandon) == SIG_IGN)
+            signal(numbers[i], SIG_IGN);
+
+    int rc = hosts_start(options->dir, &options->hosts, err);
+
+    unfinished_daemon = 0;
+    return rc;
+}
+
 static int start(const struct up_options *options, struct error *err)
 {
     struct daemon_client client;
@@ -57,7 +84,7 @@ static int start(const struct up_options *options, struct error *err)
 
     if (rc < 0)
         return rc;
-    rc = hosts_start(options->dir, &options->hosts, err);
+    rc = start_hosts(options, client.pid, err);
     if (rc < 0) {
         daemon_stop(&client, &(struct error){""});
         hosts_clear(options->dir);
@@ -119,7 +146,9 @@ int command_up(int argc, char **argv, struct error *err)
     if (rc == 0)
         rc = hosts_prepare(&options.hosts, &options.daemon, err);
     if (rc == 0)
-        rc = fabric && fabric->settings.panel.kind == PANEL_EXTERNAL ? patch_by_hand(&options.daemon, err) : start(&options, err);
+        rc = fabric && fabric->settings.panel.kind == PANEL_EXTERNAL
+                 ? patch_by_hand(&options.daemon, err)
+                 : start(&options, err);
     testbed_free(testbed);
     fabric_free(fabric);
     return rc;

@@ -20,7 +20,7 @@
 #include "fabric/fabric_file.h"
 #include "switchd/protocol.h"
 
-#define RECORD_FILE "hosts.json"
+#define RECORD_FILE "running-hosts.json"
 #define RECORD_VERSION 1
 
 /* What is up in a directory. A record counts only while the daemon that it names runs. */
@@ -118,7 +118,7 @@ static int find_record(const char *dir, struct record *record, struct error *err
 
 int hosts_running_form(const char *dir, struct error *err)
 {
-    struct record record;
+    struct record record = {0};
     int rc = find_record(dir, &record, err);
 
     return rc < 0 ? rc : (int)record.options.form;
@@ -140,7 +140,8 @@ int hosts_prepare(const struct hosts_options *options, struct daemon_options *da
         return error_input(err, "a testbed has hosts of its own: leave out --as");
     if (options->form == HOSTS_NETNS && geteuid() != 0)
         return error_input(err, NAMESPACES_NEED_ROOT);
-    if (daemon->testbed && daemon->fabric && testbed_admit(daemon->testbed, daemon->fabric, err) < 0)
+    if (daemon->testbed && daemon->fabric &&
+        testbed_admit(daemon->testbed, daemon->fabric, err) < 0)
         return -EINVAL;
     daemon->namespaces = options->form == HOSTS_NETNS;
     if (hosts_admit(options->form, daemon->fabric, err) < 0)

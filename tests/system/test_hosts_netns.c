@@ -100,10 +100,16 @@ Test(netns, down_leaves_nothing_even_after_a_crash)
     struct outcome outcome =
         run("weft up ring:3 --as netns --dir d >up; pid=$(grep -o '[0-9]*)' up | tr -d ')')\n"
             "weft exec --dir d h0 -- sh -c \"kill -KILL $pid; sleep 100\"\n"
-            "until weft down --dir d && ! test -e d/hosts.json; do sleep 0.05; done; ls d");
+            "until weft down --dir d && ! test -e d/running-hosts.json; do sleep 0.05; done; ls d");
 
     assert_contains(outcome.err, "the fabric has gone down");
     cr_assert_str_eq(outcome.out, "dpdk\nstate.json\nswitchd.log\n");
+}
+
+Test(netns, down_removes_nothing_where_no_daemon_has_been)
+{
+    succeed(
+        "mkdir d; touch d/job-1.yaml d/etc-hosts; weft down --dir d; ls d/job-1.yaml d/etc-hosts");
 }
 
 Test(netns, without_root_it_says_what_to_do)

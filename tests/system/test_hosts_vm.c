@@ -59,7 +59,7 @@ static void check_pci_forwarding(void)
                  "    echo ${pci##*/} >$pci/driver/unbind\n"
                  "    echo ${pci##*/} >/sys/bus/pci/drivers_probe\n"
                  "done\n"
-                 "weft up inner.yaml --testbed pci.yaml --dir /run/inner; sleep 200\n");
+                 "exec weft-switchd inner.yaml --testbed pci.yaml --dir /run/inner 2>&1\n");
     /* h1 moves one port to a namespace of its own, and pings it from the other. */
     scratch_file("outer.sh",
                  "set -e; ip netns add far; ip link set weft1 netns far\n"
@@ -67,7 +67,8 @@ static void check_pci_forwarding(void)
                  "ip -n far addr add 10.9.0.2/24 dev weft1; ip -n far link set weft1 up\n"
                  "ping -c 2 -i 0.2 -w 30 -s 1400 10.9.0.2\n");
     assert_contains(succeed("weft exec h0 -- sh inner.sh >inner & \n"
-                            "until grep -q 'are up' inner; do kill -0 $! || exit; sleep 0.1; done\n"
+                            "until grep -q serving inner; do kill -0 $! || { cat inner; exit 1; }; "
+                            "sleep 0.1; done\n"
                             "weft exec h1 -- sh outer.sh; status=$?; kill $!; exit $status"),
                     "1408 bytes from 10.9.0.2");
 }
