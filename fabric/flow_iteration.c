@@ -76,20 +76,6 @@ static void add_waits(struct translation *translation, const struct activity *ac
     }
 }
 
-static int find_rings(struct routes *routes, const struct traffic_group *group,
-                      struct ring_set *rings, struct error *err)
-{
-    struct group members;
-
-    if (!group_init(&members, routes, group->hosts, group->host_count))
-        return error_no_memory(err);
-
-    int rc = rings_find(&members, rings, err);
-
-    group_free(&members);
-    return rc;
-}
-
 static int add_allreduce(struct translation *translation, const struct activity *activity,
                          uint32_t after, uint32_t before, struct error *err)
 {
@@ -99,26 +85,11 @@ static int add_allreduce(struct translation *translation, const struct activity 
         return pricing->add_allreduce(pricing->context, translation->flows, activity, after, before,
                                       err);
 
-    const struct traffic_group *group = &translation->traffic->groups[activity->group];
-    struct ring_set *rings = &translation->rings[activity->group];
-    int rc = rings->count ? 0 : find_rings(translation->routes, group, rings, err);
+    struct traffic_group part = translation->traffic->groups[activity->group];
 
-    if (rc < 0)
-        return rc;
-
-    uint32_t count = rings->count * rings->length;
-    uint32_t mtu = routes_fabric(translation->routes)->settings.mtu;
-    struct flow_load *chunks = ARRAY_NEW(struct flow_load, count);
-
-    if (!chunks)
-        return error_no_memory(err);
-    for (uint32_t i = 0; i < MIN(count, activity->bytes); i++)
-        chunks[i] = flow_message(DIV_ROUND_UP(activity->bytes - i, count), mtu);
-    flows_add_laps(translation->flows,
-                   &(struct ring_laps){rings, rings->count, group->hosts, chunks, true, true},
-                   after, before);
-    free(chunks);
-    return 0;
+    part.bytes = activity->bytes;
+    return flows_add_group(translation->flows, &part, &translation->rings[activity->group], after,
+                           before, err);
 }
 
 static int add_activity(struct translation *translation, uint32_t index, struct error *err)

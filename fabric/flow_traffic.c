@@ -151,35 +151,40 @@ void flows_add_laps(struct flows *flows, const struct ring_laps *laps, uint32_t 
         add_ring(&(struct lap_ring){flows, laps, ring}, after, before);
 }
 
-int flows_add_group(struct flows *flows, const struct traffic_group *group, uint32_t after,
-                    uint32_t before, struct error *err)
+static int find_rings(struct routes *routes, const struct traffic_group *group,
+                      struct ring_set *rings, struct error *err)
 {
     struct group members;
-    struct ring_set rings;
 
-    if (!group_init(&members, flows_routes(flows), group->hosts, group->host_count))
+    if (!group_init(&members, routes, group->hosts, group->host_count))
         return error_no_memory(err);
 
-    int rc = rings_find(&members, &rings, err);
+    int rc = rings_find(&members, rings, err);
 
     group_free(&members);
+    return rc;
+}
+
+int flows_add_group(struct flows *flows, const struct traffic_group *group, struct ring_set *rings,
+                    uint32_t after, uint32_t before, struct error *err)
+{
+    int rc = rings->count ? 0 : find_rings(flows_routes(flows), group, rings, err);
+
     if (rc < 0)
         return rc;
 
-    uint32_t count = rings.count * rings.length;
+    uint32_t count = rings->count * rings->length;
     struct flow_load *chunks = ARRAY_NEW(struct flow_load, count);
 
-    for (uint32_t i = 0; chunks && i < MIN(count, group->bytes); i++)
+    if (!chunks)
+        return error_no_memory(err);
+    for (uint32_t i = 0; i < MIN(count, group->bytes); i++)
         chunks[i] = flow_message(equal_part(group->bytes, count, i), mtu_of(flows));
-    if (chunks)
-        flows_add_laps(flows,
-                       &(struct ring_laps){&rings, rings.count, group->hosts, chunks, true, true},
-                       after, before);
-    else
-        rc = error_no_memory(err);
+    flows_add_laps(flows,
+                   &(struct ring_laps){rings, rings->count, group->hosts, chunks, true, true},
+                   after, before);
     free(chunks);
-    rings_free(&rings);
-    return rc;
+    return 0;
 }
 
 void flows_add_pair(struct flows *flows, struct traffic_pair pair, uint32_t after, uint32_t before)
@@ -204,8 +209,12 @@ int flows_price_traffic(struct routes *routes, const struct traffic *traffic,
     struct flow_totals totals = {0};
     int rc = flows ? 0 : error_no_memory(err);
 
-    for (size_t i = 0; rc == 0 && i < traffic->group_count; i++)
-        rc = flows_add_group(flows, &traffic->groups[i], NO_TASK, NO_TASK, err);
+    for (size_t i = 0; rc == 0 && i < traffic->group_count; i++) {
+        struct ring_set rings = {0};
+
+        rc = flows_add_group(flows, &traffic->groups[i], &rings, NO_TASK, NO_TASK, err);
+        rings_free(&rings);
+    }
     for (size_t i = 0; rc == 0 && i < traffic->pair_count; i++)
         flows_add_pair(flows, traffic->pairs[i], NO_TASK, NO_TASK);
     if (rc == 0)

@@ -29,12 +29,12 @@ int sheet_parse_rows(const char *path, const char *text, uint32_t rows_max, stru
                      struct error *err);
 void sheet_free(struct sheet *sheet);
 
-/* Blank beyond the end of a row. */
+/* Blank beyond the end of a row, and beyond the last row. */
 static inline const char *sheet_cell(const struct sheet *sheet, uint32_t row, uint32_t column)
 {
-    const struct sheet_row *cells = &sheet->rows[row];
-
-    return column < cells->width ? sheet->text + sheet->cells[cells->first_cell + column] : "";
+    if (row >= sheet->row_count || column >= sheet->rows[row].width)
+        return "";
+    return sheet->text + sheet->cells[sheet->rows[row].first_cell + column];
 }
 
 /* Reads a cell as a number that is not negative, however a spreadsheet has formatted it. */
