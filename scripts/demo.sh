@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Real processes all-reduce ResNet-50's gradient across four fabrics, on one re-patched daemon.
+# Real processes all-reduce ResNet-50's gradient across four fabrics, and then run a few jobs.
 set -euo pipefail
 
 build=${1:-build}
@@ -15,3 +15,12 @@ Twelve ranks all-reduce ResNet-50's gradient, and then 4 KiB, on:
 EOF
 "$build/weft" bench ring:12 ring:12@degree=4 topoopt:12 switch:12@rate=100G --rate 25G \
     --algo ring,multiring,tree --size "$resnet50_gradient_bytes" --size 4K --warmup 1 --iters 3
+
+cat <<'EOF'
+
+Six jobs now share twelve hosts, and the panel is re-patched as they come and go. One is a GPT-2 XL
+pipeline that swaps activations between its stages.
+
+EOF
+"$build/weft" run "$(dirname "$0")/../examples/demo.yaml" --hosts 12 --panel mems-3d \
+    --policy gadget-sticky --engine live --shrink 100 --dilation 400
