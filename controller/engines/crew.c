@@ -14,6 +14,8 @@
 #include "controller/engines/traffic_pack.h"
 
 #define WATCH_INTERVAL_MS 200
+#define START_NOTICE_NS (3 * NS_PER_MS)
+#define START_NOTICE_PER_RANK_NS (300 * NS_PER_US)
 
 volatile sig_atomic_t crew_interrupted;
 
@@ -240,6 +242,11 @@ void crew_send(struct crew *crew, struct order order)
     for (uint32_t rank = 0; rank < crew->size; rank++)
         send(crew->sockets[rank].fd, &order, sizeof(order), MSG_NOSIGNAL);
     expect_replies(crew);
+}
+
+int64_t crew_start_time(const struct crew *crew)
+{
+    return clock_now() + START_NOTICE_NS + crew->size * START_NOTICE_PER_RANK_NS;
 }
 
 int crew_order(struct crew *crew, struct order order, struct error *err)

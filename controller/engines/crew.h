@@ -29,6 +29,9 @@ void crew_catch_signals(void);
 int crew_start(struct crew *crew, const struct private_daemon *daemon,
                const struct workshop *workshop, uint32_t job, struct error *err);
 
+/* The soonest time to start at that leaves every rank time to hear of it. */
+int64_t crew_start_time(const struct crew *crew);
+
 /* Gives all ranks an order and waits for their replies. An error names the rank at fault. */
 int crew_order(struct crew *crew, struct order order, struct error *err);
 

@@ -16,9 +16,6 @@
 /* DPDK's limit on the ports of one process. */
 #define LIVE_DEGREE_MAX 32U
 #define AUTO_TRIES 5
-/* Time for every rank to hear when to start. */
-#define START_NOTICE_NS (3 * NS_PER_MS)
-#define START_NOTICE_PER_RANK_NS (300 * NS_PER_US)
 
 struct live {
     const struct workshop *workshop;
@@ -164,7 +161,7 @@ static void weigh_threads(const struct live *live, struct interval daemon,
 /* All ranks start at one instant of the wall clock, and the last to finish gives the time. */
 static int run_ranks(struct live *live, struct evidence *evidence, struct error *err)
 {
-    int64_t start_at = clock_now() + START_NOTICE_NS + live->crew.size * START_NOTICE_PER_RANK_NS;
+    int64_t start_at = crew_start_time(&live->crew);
     int rc = crew_order(&live->crew, (struct order){ORDER_RUN, .start_at = start_at}, err);
 
     for (uint32_t rank = 0; rank < live->crew.size && rc == 0; rank++)

@@ -199,7 +199,7 @@ static int remote_measure(struct engine *engine, const struct work *work,
         rc = start_daemon(remote, err);
     if (rc == 0)
         rc = work_price(work, &price, err);
-    if (rc < 0)
+    if (rc != 0)
         return rc;
     measurement->is_checked = true;
     measurement->has_queues = remote->has_daemon;

@@ -145,7 +145,7 @@ static int measure(struct briefed *self, const char *number, struct error *err)
 
 static int exec_via(const char *const *via, char *const *command, struct error *err)
 {
-    size_t before = 0;
+    size_t before = 1;
     size_t after = 0;
 
     while (via[before])

@@ -5,10 +5,6 @@
 
 #include "base/array.h"
 
-/* Time for every rank to hear when to start. */
-#define START_NOTICE_NS (3 * NS_PER_MS)
-#define START_NOTICE_PER_RANK_NS (300 * NS_PER_US)
-
 static int64_t last_end(const struct shift *shift)
 {
     return shift->end_count ? shift->ends[shift->end_count - 1] : shift->span->ready_ns;
@@ -121,7 +117,7 @@ static int follow_order(struct shift *shift, struct live_run *live, struct error
     case ORDER_FILL:
         if (live->is_starting_ranks)
             break;
-        shift->started_at = clock_now() + START_NOTICE_NS + crew->size * START_NOTICE_PER_RANK_NS;
+        shift->started_at = crew_start_time(crew);
         shift->order.start_at = shift->started_at;
         give_order(shift, ORDER_RUN);
         break;

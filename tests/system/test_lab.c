@@ -1,4 +1,5 @@
 /* weft bench on a testbed, through launchers, and with no daemon. lab/lab.sh stands for the lab. */
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "tests/system/rig.h"
@@ -40,6 +41,45 @@ Test(lab, one_testbed_serves_two_topologies_on_an_external_panel)
 
     assert_exact_and_paced(outcome, 2);
     cr_assert_gt(json_number_at(json_array_get(repatches, 0), "circuits_moved"), 0);
+}
+
+Test(lab, ranks_use_af_xdp_and_the_cores_that_they_are_given)
+{
+    int probe = socket(AF_XDP, SOCK_RAW, 0);
+
+    if (probe < 0)
+        cr_skip_test("this kernel or user has no AF_XDP sockets");
+    close(probe);
+    assert_exact_and_paced(run_in_lab("", "write_testbed " VIA "'device: af_xdp:ethP'" EXTERNAL
+                                          "line.yaml --mtu 1500"),
+                           1);
+    assert_fails(run_in_lab("", "write_testbed 'cores: 1023, '" VIA "'device: af_xdp:ethP'" EXTERNAL
+                                "line.yaml --mtu 1500"),
+                 1, "none of the cores 1023");
+}
+
+/* A rank is stopped, again and again, while more frames come than its ring holds. */
+Test(lab, frames_that_a_nic_drops_are_counted_and_mark_the_run)
+{
+    scratch_file("crowd.py", "import socket\n"
+                             "cable = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)\n"
+                             "for port in ('eth0', 'eth1'):\n"
+                             "    for _ in range(700):\n"
+                             "        cable.sendto(bytes([2] * 60), (port, 0))\n");
+
+    const json_t *report = json_output(run_in_lab(
+        "python3 pgrep", "write_testbed " VIA "'device: af_packet:ethP'" EXTERNAL
+                         "line.yaml --dilation 40 & bench=$!\n"
+                         "for _ in {1..400}; do\n"
+                         "  kill -0 $bench || break; sleep 0.2\n"
+                         "  rank=$(pgrep -f '^[^ ]*weft-rank placed 1') || continue\n"
+                         "  kill -STOP $rank; ip netns exec n2 python3 crowd.py; kill -CONT $rank\n"
+                         "done || true; wait $bench"));
+    const json_t *result = json_array_get(json_object_get(report, "results"), 0);
+
+    cr_assert_eq(json_number_at(result, "wrong"), 0);
+    cr_assert_gt(json_number_at(result, "nic_drops"), 0);
+    cr_assert(json_is_true(json_object_get(result, "host_limited")));
 }
 
 Test(lab, mpirun_starts_ranks_on_separate_servers)

@@ -1,12 +1,9 @@
 /* One suite that every transport passes, and `weft bench` on the hosts that it brings up. */
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "tests/support/ranks.h"
-#include "tests/system/rig.h"
-
-#define SCENARIOS "matrix=3 point-to-point requests alltoallv"
-#define SCENARIO_COUNT 4
-#define LINE_OF_THREE "weft: 1\nhosts: 3\nlinks: [h0 -- h1, h1 -- h2]\n"
+#include "tests/system/hosts_rig.h"
 
 static void require_root(void)
 {
@@ -16,48 +13,48 @@ static void require_root(void)
 
 static void require_guests(void)
 {
-    if (run("command -v qemu-system-x86_64").status != 0)
-        cr_skip_test("guests need qemu-system-x86");
+    require_program("qemu-system-x86_64");
+}
+
+static void assert_ranks_say(const char *command, const char *part, int count)
+{
+    const char *said = succeed(
+        format_text("PATH='" LIBRARY_PROGRAMS "':$PATH weft exec all -- sh -c '%s'", command));
+
+    cr_assert_eq(occurrences(said, part), count, "%s: %s", command, said);
 }
 
 /*
  * Each scenario opens the transport afresh. On the line of three, h1 relays; behind the switch,
  * connections are made on first use. Last, rank 2 is killed and both others must name it.
  */
-static void check_transport(const char *transport, const char *form)
+static void check_transport(const char *transport, const char *form, const char *timeout)
 {
-    scratch_file("line.yaml", LINE_OF_THREE);
-
-    struct outcome outcome =
-        run_on_fabric(format_text("line.yaml --as %s", form),
-                      format_text("set -e; export WEFT_TRANSPORT=%s\n"
-                                  "weft exec --dir d all -- library-rank " SCENARIOS "\n"
-                                  "weft ctl --dir d apply switch:3 --degree 2 >&2\n"
-                                  "weft exec --dir d all -- library-rank alltoallv\n"
-                                  "WEFT_TIMEOUT=8s weft exec --dir d all -- sh -c "
-                                  "'library-rank signal=$([ $WEFT_RANK = 2 ] && echo kill); true'",
-                                  transport));
-
-    cr_assert_eq(outcome.status, 0, "%s%s", outcome.out, outcome.err);
-    cr_assert_eq(occurrences(outcome.out, "ok\n"), 3 * (SCENARIO_COUNT + 1), "%s", outcome.out);
-    cr_assert_eq(occurrences(outcome.out, "ETIMEDOUT: rank 2 "), 2, "%s", outcome.out);
+    scratch_file("line.yaml", "weft: 1\nhosts: 3\nlinks: [h0 -- h1, h1 -- h2]\n");
+    setenv("WEFT_TRANSPORT", transport, 1);
+    hosts_rig_start(format_text("line.yaml --as %s", form));
+    assert_ranks_say("library-rank matrix=100 point-to-point requests", "ok\n", 3 * 3);
+    succeed("weft ctl apply switch:3 --degree 2");
+    assert_ranks_say("library-rank alltoallv", "ok\n", 3);
+    setenv("WEFT_TIMEOUT", timeout, 1);
+    assert_ranks_say("library-rank signal; true", "ETIMEDOUT: rank 2 ", 2);
 }
 
 Test(transports, dpdk_passes_the_suite)
 {
-    check_transport("dpdk", "sockets");
+    check_transport("dpdk", "sockets", "4s");
 }
 
 Test(transports, tcp_passes_the_suite)
 {
     require_root();
-    check_transport("tcp", "netns");
+    check_transport("tcp", "netns", "4s");
 }
 
 Test(transports, verbs_passes_the_suite)
 {
     require_guests();
-    check_transport("verbs", "vm");
+    check_transport("verbs", "vm", "12s");
 }
 
 static const json_t *exact_result(const json_t *report, size_t index)
@@ -101,19 +98,24 @@ Test(transports, bench_over_tcp_replays_traffic_and_marks_what_the_hosts_slowed)
     cr_assert(json_is_true(json_object_get(result, "host_limited")));
 }
 
-/* A ring over a line of three must relay. A full frame of Weft's is three of RoCE's. */
-Test(transports, bench_over_verbs_relays_and_is_re_patched)
+/* The ranks send 44 full frames, which the daemon must see as three times as many of RoCE's. */
+Test(transports, bench_over_verbs_brings_up_guests_and_is_re_patched)
 {
     require_guests();
-    scratch_file("line.yaml", LINE_OF_THREE);
+    scratch_file("crossed.yaml", "weft: 1\nhosts: 2\nlinks: [h0.0 -- h1.1, h0.1 -- h1.0]\n");
 
-    json_t *report = json_output(run("weft bench line.yaml ring:3 --transport verbs --size 192K "
-                                     "--algo ring --iters 1 --warmup 0 --dilation 1000 --json"));
-    const double least_frames = 3 * 4 * (64 << 10) / 4096.0;
+    struct outcome outcome = run("weft bench ring:2 crossed.yaml --transport verbs --size 192K "
+                                 "--algo ring --iters 1 --warmup 0 --dilation 1000 --json");
 
-    cr_assert_gt(json_number_at(exact_result(report, 0), "frames"), least_frames * 4 / 3);
-    cr_assert_gt(json_number_at(exact_result(report, 1), "frames"), least_frames);
-    cr_assert_eq(json_array_size(json_object_get(report, "repatches")), 1);
+    if (strstr(outcome.err, "cannot fetch"))
+        cr_skip_test("%s", outcome.err);
+
+    const json_t *report = json_output(outcome);
+    const json_t *repatch = json_array_get(json_object_get(report, "repatches"), 0);
+
+    cr_assert_geq(json_number_at(exact_result(report, 0), "frames"), 3 * 44);
+    cr_assert_geq(json_number_at(exact_result(report, 1), "frames"), 3 * 44);
+    cr_assert_eq(json_number_at(repatch, "circuits_moved"), 4);
 }
 
 Test(transports, what_cannot_run_is_refused_with_the_remedy)
