@@ -116,6 +116,15 @@ static bool tie_to_port(const struct mesh *mesh, uint32_t number, int fd)
                       IF_NAMESIZE) == 0;
 }
 
+/*
+ * Ranks pace themselves. A default that reads delay as congestion, as BBR does, would hold them
+ * back whenever acknowledgements wait behind data. Every kernel has Reno, and lets anyone use it.
+ */
+static bool use_reno(int fd)
+{
+    return setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno")) == 0;
+}
+
 static void tcp_connect(struct mesh *mesh, struct outlet *outlet)
 {
     struct tcp_outlet *own = tcp_outlet_of(outlet);
@@ -124,8 +133,8 @@ static void tcp_connect(struct mesh *mesh, struct outlet *outlet)
 
     own->socket = (struct socket){fd, on_outlet_ready};
     own->sent_of_first = 0;
-    if (fd < 0 || !turn_on(fd, IPPROTO_TCP, TCP_NODELAY) || !tie_to_port(mesh, outlet->port, fd) ||
-        bind(fd, from, sizeof(*from)) != 0 ||
+    if (fd < 0 || !turn_on(fd, IPPROTO_TCP, TCP_NODELAY) || !use_reno(fd) ||
+        !tie_to_port(mesh, outlet->port, fd) || bind(fd, from, sizeof(*from)) != 0 ||
         (connect(fd, &outlet->to, sizeof(outlet->to)) != 0 && errno != EINPROGRESS) ||
         !mesh_watch(mesh, fd, EPOLLOUT | EPOLLRDHUP | EPOLLET, &own->socket))
         outlet_failed(mesh, outlet, strerror(errno));
