@@ -33,7 +33,7 @@ struct posted_call {
 #define POSTED_CALL_RUNNING 1
 
 /* Attaches to the rank's ports, and waits for all other ranks. */
-int runtime_start(const struct runtime_config *config, struct runtime **runtime, struct error *err);
+int runtime_start(const struct runtime_config *config, struct runtime **started, struct error *err);
 
 /* Waits for all ranks to stop, unless the job has failed. Frees the runtime whatever it returns. */
 int runtime_stop(struct runtime *runtime, struct error *err);
