@@ -164,7 +164,7 @@ static int record_repatch(struct run *run, struct repatch repatch, struct error 
 static int commit(struct run *run, size_t first, struct error *err)
 {
     struct fabric *whole = NULL;
-    struct repatch repatch;
+    struct repatch repatch = {0};
     int rc = patching_fabric(&run->patching, &whole, err);
 
     if (rc == 0)

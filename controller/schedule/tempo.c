@@ -279,7 +279,7 @@ int tempo_tune(struct tempo_book *book, const struct job *job, const struct shap
     if (rc < 0)
         return rc;
     /* Whatever the memory plan, an iteration must do the work that the scheduler counts. */
-    if (!tuned.request.model->task_graph)
+    if (tuned.request.model && !tuned.request.model->task_graph)
         tuned.request.options.batch = (uint32_t)(*tempo)->batch;
     rc = shard_tune(book->store, &tuned, tuning, err);
     return rc < 0 ? rc : find_tuned(book, &tuned, tuning, tempo, err);
