@@ -4,10 +4,6 @@
 
 #include "switchd/port.h"
 
-#define STATE_FILE_NAME "state.json"
-/* What a daemon that was killed while saving leaves behind. */
-#define STATE_DRAFT_PATTERN STATE_FILE_NAME ".+([0-9]).tmp"
-
 struct saved_state {
     struct fabric *fabric;
     double dilation;

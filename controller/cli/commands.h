@@ -8,17 +8,17 @@
 /* A positive result is the exit status to pass on, with nothing more to say. */
 typedef int command_fn(int argc, char **argv, struct error *err);
 
-command_fn command_topo __attribute__((weak));
-command_fn command_bench __attribute__((weak));
-command_fn command_schedule __attribute__((weak));
-command_fn command_plan __attribute__((weak));
-command_fn command_run __attribute__((weak));
-command_fn command_tune __attribute__((weak));
-command_fn command_store __attribute__((weak));
-command_fn command_up __attribute__((weak));
-command_fn command_down __attribute__((weak));
-command_fn command_exec __attribute__((weak));
-command_fn command_ctl __attribute__((weak));
-command_fn command_doctor __attribute__((weak));
+command_fn command_topo;
+command_fn command_bench;
+command_fn command_schedule;
+command_fn command_plan;
+command_fn command_run;
+command_fn command_tune;
+command_fn command_store;
+command_fn command_up;
+command_fn command_down;
+command_fn command_exec;
+command_fn command_ctl;
+command_fn command_doctor;
 
 #endif

@@ -10,7 +10,6 @@
 #include "controller/daemon/job.h"
 #include "controller/hosts/hosts.h"
 #include "switchd/protocol.h"
-#include "switchd/saved_state.h"
 
 struct down_options {
     const char *dir;

@@ -53,7 +53,7 @@ static int dispatch(int argc, char **argv, struct error *err)
         return 0;
     }
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-        if (strcmp(name, commands[i].name) == 0 && commands[i].run)
+        if (strcmp(name, commands[i].name) == 0)
             return commands[i].run(argc - 1, argv + 1, err);
     return error_input(err, "unknown command '%s': see 'weft --help'", name);
 }

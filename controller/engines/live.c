@@ -11,7 +11,7 @@
 #include "controller/engines/dilation.h"
 #include "controller/engines/share.h"
 #include "controller/engines/status_interval.h"
-#include "switchd/port.h"
+#include "switchd/protocol.h"
 
 /* DPDK's limit on the ports of one process. */
 #define LIVE_DEGREE_MAX 32U

@@ -1,0 +1,16 @@
+switchd_sources = files(
+  'capture.c',
+  'daemon.c',
+  'device_port.c',
+  'faults.c',
+  'forwarder.c',
+  'frames.c',
+  'kernel_port.c',
+  'main.c',
+  'methods.c',
+  'rpc.c',
+  'saved_state.c',
+  'status.c',
+  'transaction.c',
+  'vhost_port.c',
+)
