@@ -12,6 +12,7 @@
 #include "base/units.h"
 
 #define READ_STEP ((size_t)64 << 10)
+#define DRAFT_MAX (PATH_MAX + 32)
 
 static int read_stream(FILE *in, char **bytes, size_t *length, struct error *err)
 {
@@ -82,19 +83,48 @@ static int sync_folder_of(char *path, struct error *err)
     return rc;
 }
 
+/* Names the draft beside the file that @p path leads to, and returns that file. */
+static const char *name_draft(const char *path, char resolved[PATH_MAX], char draft[DRAFT_MAX])
+{
+    const char *target = realpath(path, resolved) ? resolved : path;
+
+    snprintf(draft, DRAFT_MAX, "%s.%d.tmp", target, (int)getpid());
+    return target;
+}
+
+int file_check_writable(const char *path, struct error *err)
+{
+    char resolved[PATH_MAX];
+    char draft[DRAFT_MAX];
+    struct stat status;
+    int cause;
+
+    if (!*path)
+        return error_input(err, "cannot write a file with no name");
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+        cause = S_ISDIR(status.st_mode) ? EISDIR : access(path, W_OK) == 0 ? 0 : errno;
+    } else {
+        name_draft(path, resolved, draft);
+
+        FILE *out = fopen(draft, "we");
+
+        cause = out && fclose(out) == 0 ? 0 : errno;
+        unlink(draft);
+    }
+    return cause ? error_input(err, "cannot write %s: %s", path, strerror(cause)) : 0;
+}
+
 int file_write(const char *path, file_writer_fn *writer, const void *content, struct error *err)
 {
     char resolved[PATH_MAX];
-    char draft[PATH_MAX + 32];
+    char draft[DRAFT_MAX];
     struct stat status;
 
     /* A pipe or a device, such as /dev/stdout, is written to and never replaced. */
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return write_stream(path, path, false, writer, content, err);
 
-    const char *target = realpath(path, resolved) ? resolved : path;
-
-    snprintf(draft, sizeof(draft), "%s.%d.tmp", target, (int)getpid());
+    const char *target = name_draft(path, resolved, draft);
     int rc = write_stream(draft, path, true, writer, content, err);
 
     if (rc == 0 && rename(draft, target) != 0)

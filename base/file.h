@@ -17,4 +17,7 @@ typedef int file_writer_fn(FILE *out, const void *content, struct error *err);
 /* Replaces @p path whole or not at all. When this returns 0 the file is on disk. */
 int file_write(const char *path, file_writer_fn *writer, const void *content, struct error *err);
 
+/* Refuses a path that file_write() could not write, so that long work need not start. */
+int file_check_writable(const char *path, struct error *err);
+
 #endif

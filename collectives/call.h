@@ -60,6 +60,7 @@ struct call {
     /* Gets 0 or a negative errno. It may start further calls. */
     void (*done)(struct call *call, int status);
     void *owner;
+    int64_t done_at; /* which the runtime and the simulator note there, each on its own clock */
 
     /* The executor's. */
     STAILQ_ENTRY(call) queued;

@@ -35,8 +35,10 @@ daemon_sources = files(
 
 engine_sources = files(
   'engines/briefing.c',
+  'engines/call_log.c',
   'engines/cluster.c',
   'engines/crew.c',
+  'engines/crew_calls.c',
   'engines/dilation.c',
   'engines/launcher.c',
   'engines/live.c',

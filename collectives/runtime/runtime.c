@@ -60,7 +60,7 @@ static void publish(struct posted_call *posted, int status)
 {
     struct runtime *runtime = posted->runtime;
 
-    posted->done_at = clock_now();
+    posted->call.done_at = clock_now();
     pthread_mutex_lock(&runtime->lock);
     posted->status = status;
 

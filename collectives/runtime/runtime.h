@@ -27,7 +27,6 @@ struct posted_call {
     struct runtime *runtime;
     int status; /* POSTED_CALL_RUNNING until it is done */
     bool is_awaited;
-    int64_t done_at;
 };
 
 #define POSTED_CALL_RUNNING 1

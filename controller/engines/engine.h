@@ -2,6 +2,7 @@
 #ifndef CONTROLLER_ENGINES_ENGINE_H
 #define CONTROLLER_ENGINES_ENGINE_H
 
+#include "controller/engines/call_log.h"
 #include "controller/engines/launcher.h"
 #include "controller/engines/work.h"
 #include "fabric/network.h"
@@ -36,6 +37,7 @@ struct measurement {
     struct circuit_use *circuits; /* for each circuit */
     uint64_t
         *delivered; /* NULL, or for each of the work's pairs: the last iteration's right bytes */
+    struct call_log *calls; /* NULL, unless they are wanted; the model has no ranks to log */
     double dilation;
     bool is_checked;
     bool has_queues;      /* so that peak_queue_bytes and drops are known */

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "controller/engines/crew.h"
+#include "controller/engines/crew_calls.h"
 #include "controller/engines/dilation.h"
 #include "controller/engines/share.h"
 #include "controller/engines/status_interval.h"
@@ -25,6 +25,7 @@ struct live {
     struct crew crew;
     uint32_t jobs;
     uint64_t salt;
+    int64_t start_at; /* of the last iteration */
     uint32_t cores;
     struct machine_costs costs;
 };
@@ -161,7 +162,7 @@ static void weigh_threads(const struct live *live, struct interval daemon,
 /* All ranks start at one instant of the wall clock, and the last to finish gives the time. */
 static int run_ranks(struct live *live, struct evidence *evidence, struct error *err)
 {
-    int64_t start_at = crew_start_time(&live->crew);
+    int64_t start_at = live->start_at = crew_start_time(&live->crew);
     int rc = crew_order(&live->crew, (struct order){ORDER_RUN, .start_at = start_at}, err);
 
     for (uint32_t rank = 0; rank < live->crew.size && rc == 0; rank++)
@@ -220,6 +221,7 @@ static int time_iterations(struct live *live, struct trial *trial, struct error 
     uint32_t iterations = trial->options->iterations;
 
     trial->wall_ns = trial->host_delay_ns = trial->cpu_ns = 0;
+    call_log_clear(measurement->calls);
     memset(measurement->circuits, 0,
            live->workshop->fabric->circuit_count * sizeof(*measurement->circuits));
     for (uint32_t i = 0; i < iterations; i++) {
@@ -230,6 +232,10 @@ static int time_iterations(struct live *live, struct trial *trial, struct error 
 
         int rc = iterate(live, trial, true, &evidence, err);
 
+        if (rc == 0 && measurement->calls)
+            rc = crew_log_calls(&live->crew, trial->work,
+                                (struct iteration_clock){i, live->start_at, measurement->dilation},
+                                measurement->calls, err);
         if (rc < 0)
             return rc;
         measurement->times_ns[i] = evidence.wall_ns / measurement->dilation;

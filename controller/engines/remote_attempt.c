@@ -89,8 +89,11 @@ static void on_found(void *context, const struct reading *reading)
         fabric_circuit_from(attempt->remote->fabric, (struct port_ref){reading->rank, index});
 
     if (reading->kind == FOUND_TIME_NS && index < options->iterations) {
-        measurement->times_ns[index] =
-            fmax(measurement->times_ns[index], (double)reading->value / measurement->dilation);
+        double time_ns = (double)reading->value / measurement->dilation;
+
+        measurement->times_ns[index] = fmax(measurement->times_ns[index], time_ns);
+        call_log_add(measurement->calls,
+                     (struct call_record){index, reading->rank, true, .end_ns = time_ns});
         if (reading->rank == 0)
             options->progress("iteration %u of %u at dilation %g", index + 1, options->iterations,
                               measurement->dilation);
@@ -169,5 +172,6 @@ int attempt_run(struct attempt *attempt, double dilation, struct error *err)
     measurement->dilation = dilation;
     measurement->frames = measurement->retransmits = measurement->nic_drops = 0;
     memset(measurement->times_ns, 0, remote->options->iterations * sizeof(double));
+    call_log_clear(measurement->calls);
     return remote->has_daemon ? run_through_daemon(attempt, err) : run_ranks(attempt, err);
 }

@@ -29,6 +29,11 @@ static int obey(struct rank *rank, const struct order *order, struct reply *repl
         reply->usage = usage.thread;
         return 0;
     }
+    case ORDER_RECALL:
+        for (size_t i = 0; i < REPLY_CALLS_MAX && order->first_call + i < rank->share.part_count;
+             i++)
+            reply->calls_done_at[i] = rank->calls[order->first_call + i].call.done_at;
+        return 0;
     default:
         memset(reply->delivered, 0, sizeof(reply->delivered));
         reply->wrong = share_count_wrong(&rank->share, order->salt, reply->delivered);

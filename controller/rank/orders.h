@@ -11,6 +11,7 @@
 #include "switchd/protocol.h"
 
 #define RANK_PROGRAM "weft-rank"
+#define REPLY_CALLS_MAX PORTS_MAX
 
 /* A rank replies once when it has joined the others, and then once to each order. */
 enum order_kind {
@@ -18,6 +19,7 @@ enum order_kind {
     ORDER_FILL,    /* inputs for `salt`, and run at `dilation` from now on */
     ORDER_RUN,     /* at `start_at` on the wall clock */
     ORDER_REPORT,  /* what the rank's thread has done since that order */
+    ORDER_RECALL,  /* when its calls were done, from `first_call` on */
     ORDER_CHECK,   /* the results for `salt` */
 };
 
@@ -27,13 +29,17 @@ struct order {
     uint64_t salt;
     double dilation;
     int64_t start_at;
+    size_t first_call;
 };
 
 struct reply {
     int status; /* 0 or a negative errno */
     int64_t done_at;
     uint64_t wrong;
-    uint64_t delivered[PORTS_MAX]; /* right bytes, by sender: there are no more ranks than ports */
+    union {
+        uint64_t delivered[PORTS_MAX]; /* right bytes, by sender: no more ranks than ports */
+        int64_t calls_done_at[REPLY_CALLS_MAX];
+    };
     struct endpoint_counters counters;
     struct thread_usage usage;
     struct error error;

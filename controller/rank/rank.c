@@ -74,7 +74,7 @@ int rank_run(struct rank *rank, int64_t start_at, int64_t *done_at, struct error
     /* The last first, so that this thread is seldom woken. */
     for (size_t left = rank->share.part_count; left > 0 && rc == 0; left--) {
         rc = runtime_wait(&rank->calls[left - 1], err);
-        *done_at = MAX(*done_at, rank->calls[left - 1].done_at);
+        *done_at = MAX(*done_at, rank->calls[left - 1].call.done_at);
     }
     return rc;
 }
