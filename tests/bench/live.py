@@ -7,21 +7,13 @@
 
 Exits with 1 if a figure misses its target.
 """
-import json
-import pathlib
-import subprocess
 import sys
 
-WEFT = pathlib.Path(__file__).resolve().parents[2] / "build" / "weft"
+from programs import bench
+
 CAPACITY_MIN = 0.93
 LIVE_ERROR_MAX = 0.03
 MODEL_ERROR_MAX = 0.05
-
-
-def bench(engine, *arguments):
-    output = subprocess.run([WEFT, "bench", *arguments, f"--engine={engine}", "--json"],
-                            check=True, stdout=subprocess.PIPE).stdout
-    return json.loads(output)["results"]
 
 
 def is_sound(result):

@@ -15,7 +15,11 @@
 #include "base/array.h"
 #include "base/macros.h"
 
-#define RING_SIZE 256U
+#define RING_MAX 1024U
+#define LINE_BYTES 64U
+#define FEATURE(bit, wanted) ((uint64_t)(wanted) << (bit))
+#define PACKED_OFFERED (1U << VRING_PACKED_DESC_F_AVAIL)
+#define PACKED_USED (1U << VRING_PACKED_DESC_F_USED)
 #define HEADER_BYTES ((uint32_t)sizeof(struct virtio_net_hdr_mrg_rxbuf))
 #define PROTOCOL_VERSION 1
 
@@ -37,33 +41,116 @@ enum {
     QUEUES
 };
 
-struct buffer {
-    _Alignas(64) uint8_t bytes[HEADER_BYTES + VHOST_CLIENT_FRAME_MAX];
+struct packed_descriptor {
+    uint64_t address;
+    uint32_t length;
+    uint16_t id;
+    _Atomic uint16_t flags;
 };
 
-/* A split ring, whose buffers are used in order: slot n always holds buffer n. */
+/* Buffers are used in order: slot n always holds buffer n. */
 struct queue {
-    _Alignas(64) struct vring_desc descriptors[RING_SIZE];
-    _Alignas(64) struct {
+    union {
+        _Alignas(LINE_BYTES) struct vring_desc descriptors[RING_MAX];
+        struct packed_descriptor packed[RING_MAX];
+    };
+    /* A packed ring keeps only its two switches for wake-ups in these, where the indexes are. */
+    _Alignas(LINE_BYTES) struct {
         uint16_t flags;
         _Atomic uint16_t index;
-        uint16_t ring[RING_SIZE + 1];
+        uint16_t ring[RING_MAX + 1];
     } offered;
-    _Alignas(64) struct {
+    _Alignas(LINE_BYTES) struct {
         _Atomic uint16_t flags;
         _Atomic uint16_t index;
-        struct vring_used_elem ring[RING_SIZE + 1];
+        struct vring_used_elem ring[RING_MAX + 1];
     } used;
-    struct buffer buffers[RING_SIZE];
+};
+
+/* Counts of buffers, which wrap. */
+struct progress {
+    uint16_t filled;
+    uint16_t offered;
+    uint16_t returned;
 };
 
 struct vhost_client {
-    struct queue *queues; /* shared with the port */
+    struct vhost_shape shape;
+    struct queue *queues; /* shared with the port, and followed by the buffers */
+    size_t buffer_bytes;
+    struct progress progress[QUEUES];
+    uint16_t received;
     int socket;
     int kick;
-    uint16_t queued;
-    uint16_t received;
 };
+
+static size_t shared_bytes(const struct vhost_client *client)
+{
+    return QUEUES * (sizeof(struct queue) + client->shape.ring_size * client->buffer_bytes);
+}
+
+static uint16_t slot_of(const struct vhost_client *client, uint16_t count)
+{
+    return count & (uint16_t)(client->shape.ring_size - 1);
+}
+
+static bool is_odd_lap(const struct vhost_client *client, uint16_t count)
+{
+    return count & client->shape.ring_size;
+}
+
+/* The frame starts on a cache line, and its header ends the line before. */
+static uint8_t *frame_at(const struct vhost_client *client, uint32_t index, uint16_t slot)
+{
+    return (uint8_t *)&client->queues[QUEUES] + LINE_BYTES +
+           (index * client->shape.ring_size + slot) * client->buffer_bytes;
+}
+
+static void fill(struct vhost_client *client, uint32_t index, uint32_t length)
+{
+    struct queue *queue = &client->queues[index];
+    uint16_t slot = slot_of(client, client->progress[index].filled++);
+
+    if (client->shape.packed) {
+        queue->packed[slot].length = HEADER_BYTES + length;
+        queue->packed[slot].id = slot;
+    } else if (queue->descriptors[slot].len != HEADER_BYTES + length) {
+        /* A needless store would take the line from the port's cache. */
+        queue->descriptors[slot].len = HEADER_BYTES + length;
+    }
+}
+
+static void offer(struct vhost_client *client, uint32_t index)
+{
+    struct queue *queue = &client->queues[index];
+    struct progress *progress = &client->progress[index];
+    uint16_t access = index == RECEIVE ? VRING_DESC_F_WRITE : 0;
+
+    /* Backwards, so that the port finds them all at once. */
+    for (uint16_t count = progress->filled; client->shape.packed && count-- != progress->offered;)
+        atomic_store_explicit(&queue->packed[slot_of(client, count)].flags,
+                              access | (is_odd_lap(client, count) ? PACKED_USED : PACKED_OFFERED),
+                              memory_order_release);
+    if (!client->shape.packed)
+        atomic_store_explicit(&queue->offered.index, progress->filled, memory_order_release);
+    progress->offered = progress->filled;
+}
+
+/* Notes the buffers that the port has finished with. False if there are no new ones. */
+static bool collect(struct vhost_client *client, uint32_t index)
+{
+    const struct queue *queue = &client->queues[index];
+    uint16_t *returned = &client->progress[index].returned;
+    uint16_t before = *returned;
+    const struct packed_descriptor *next = &queue->packed[slot_of(client, before)];
+
+    if (!client->shape.packed)
+        *returned = queue->used.index;
+    else if (!(next->flags & PACKED_USED) == is_odd_lap(client, before))
+        /* In order, one descriptor may stand for all up to the buffer that it names. */
+        *returned += (uint16_t)(slot_of(client, (uint16_t)(next->id - before)) + 1);
+    return *returned != before;
+}
 
 static bool tell(const struct vhost_client *client, enum request request, const void *payload,
                  uint32_t size, int descriptor)
@@ -95,7 +182,7 @@ static bool await_port(const struct vhost_client *client)
 
 static bool share_memory(struct vhost_client *client)
 {
-    size_t size = QUEUES * sizeof(struct queue);
+    size_t size = shared_bytes(client);
     int memory = memfd_create("rings", MFD_CLOEXEC);
     void *mapped = ftruncate(memory, (off_t)size) == 0
                        ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0)
@@ -110,25 +197,31 @@ static bool share_memory(struct vhost_client *client)
 }
 
 /* Nobody waits on a queue's events but the port, so one descriptor serves for them all. */
-static bool start_queue(const struct vhost_client *client, uint32_t index)
+static bool start_queue(struct vhost_client *client, uint32_t index)
 {
     struct queue *queue = &client->queues[index];
-    const struct vhost_vring_state size = {index, RING_SIZE};
-    const struct vhost_vring_state base = {index, 0};
+    const struct vhost_vring_state size = {index, client->shape.ring_size};
+    const struct vhost_vring_state base = {
+        index, client->shape.packed ? 1U << VRING_PACKED_EVENT_F_WRAP_CTR : 0};
     const struct vhost_vring_addr addresses = {.index = index,
                                                .desc_user_addr = (uintptr_t)queue->descriptors,
                                                .used_user_addr = (uintptr_t)&queue->used,
                                                .avail_user_addr = (uintptr_t)&queue->offered};
     const uint64_t event_of = index;
 
-    for (uint16_t slot = 0; slot < RING_SIZE; slot++) {
-        queue->descriptors[slot] =
-            (struct vring_desc){(uintptr_t)&queue->buffers[slot], sizeof(struct buffer),
-                                index == RECEIVE ? VRING_DESC_F_WRITE : 0};
+    for (uint16_t slot = 0; slot < client->shape.ring_size; slot++) {
+        queue->descriptors[slot].addr = (uintptr_t)frame_at(client, index, slot) - HEADER_BYTES;
+        if (index == RECEIVE) {
+            queue->descriptors[slot].flags = VRING_DESC_F_WRITE;
+            fill(client, RECEIVE, client->shape.frame_max);
+        }
         queue->offered.ring[slot] = slot;
     }
-    queue->offered.flags = VRING_AVAIL_F_NO_INTERRUPT;
-    queue->offered.index = index == RECEIVE ? RING_SIZE : 0;
+    if (client->shape.packed)
+        queue->offered.index = VRING_PACKED_EVENT_FLAG_DISABLE;
+    else
+        queue->offered.flags = VRING_AVAIL_F_NO_INTERRUPT;
+    offer(client, index);
     return tell(client, SET_VRING_NUM, &size, sizeof(size), -1) &&
            tell(client, SET_VRING_BASE, &base, sizeof(base), -1) &&
            tell(client, SET_VRING_ADDR, &addresses, sizeof(addresses), -1) &&
@@ -138,13 +231,26 @@ static bool start_queue(const struct vhost_client *client, uint32_t index)
 
 struct vhost_client *vhost_client_attach(const char *path)
 {
-    const uint64_t features = UINT64_C(1) << VIRTIO_F_VERSION_1 | UINT64_C(1)
-                                                                      << VIRTIO_NET_F_MRG_RXBUF;
+    const struct vhost_shape plain = {
+        .ring_size = 256, .frame_max = VHOST_CLIENT_FRAME_MAX, .mergeable = true};
+
+    return vhost_client_attach_as(path, &plain);
+}
+
+struct vhost_client *vhost_client_attach_as(const char *path, const struct vhost_shape *shape)
+{
+    const uint64_t features =
+        FEATURE(VIRTIO_F_VERSION_1, true) | FEATURE(VIRTIO_NET_F_MRG_RXBUF, shape->mergeable) |
+        FEATURE(VIRTIO_F_RING_PACKED, shape->packed) | FEATURE(VIRTIO_F_IN_ORDER, shape->in_order);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     struct vhost_client *client = ARRAY_NEW(struct vhost_client, 1);
 
     if (!client)
         return NULL;
+    client->shape = *shape;
+    /* An odd number of lines spreads the buffers over the cache's sets. */
+    client->buffer_bytes =
+        (size_t)((DIV_ROUND_UP(shape->frame_max, LINE_BYTES) + 1) | 1) * LINE_BYTES;
     snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
     client->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     client->kick = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -160,7 +266,7 @@ struct vhost_client *vhost_client_attach(const char *path)
 void vhost_client_drop(struct vhost_client *client)
 {
     if (client->queues)
-        munmap(client->queues, QUEUES * sizeof(struct queue));
+        munmap(client->queues, shared_bytes(client));
     close(client->socket);
     close(client->kick);
     free(client);
@@ -168,23 +274,24 @@ void vhost_client_drop(struct vhost_client *client)
 
 bool vhost_client_queue(struct vhost_client *client, uint64_t number, uint32_t length)
 {
-    struct queue *queue = &client->queues[SEND];
-    uint32_t slot = client->queued % RING_SIZE;
+    const struct progress *progress = &client->progress[SEND];
 
-    if ((uint16_t)(client->queued - queue->used.index) == RING_SIZE)
+    if ((uint16_t)(progress->filled - progress->returned) == client->shape.ring_size &&
+        !collect(client, SEND))
         return false;
-    memcpy(queue->buffers[slot].bytes + HEADER_BYTES, &number, sizeof(number));
-    queue->descriptors[slot].len = HEADER_BYTES + length;
-    client->queued++;
+    memcpy(frame_at(client, SEND, slot_of(client, progress->filled)), &number, sizeof(number));
+    fill(client, SEND, length);
     return true;
 }
 
 void vhost_client_flush(struct vhost_client *client)
 {
-    struct queue *queue = &client->queues[SEND];
+    const struct queue *queue = &client->queues[SEND];
 
-    queue->offered.index = client->queued;
-    if (!(queue->used.flags & VRING_USED_F_NO_NOTIFY))
+    offer(client, SEND);
+    atomic_thread_fence(memory_order_seq_cst);
+    if (client->shape.packed ? queue->used.index != VRING_PACKED_EVENT_FLAG_DISABLE
+                             : !(queue->used.flags & VRING_USED_F_NO_NOTIFY))
         eventfd_write(client->kick, 1);
 }
 
@@ -197,19 +304,32 @@ bool vhost_client_send(struct vhost_client *client, uint64_t number, uint32_t le
     return queued;
 }
 
+uint32_t vhost_client_take(struct vhost_client *client, uint64_t *number)
+{
+    const struct queue *queue = &client->queues[RECEIVE];
+    uint16_t slot = slot_of(client, client->received);
+
+    if (client->received == client->progress[RECEIVE].returned && !collect(client, RECEIVE))
+        return 0;
+    memcpy(number, frame_at(client, RECEIVE, slot), sizeof(*number));
+    client->received++;
+    return (client->shape.packed ? queue->packed[slot].length : queue->used.ring[slot].len) -
+           HEADER_BYTES;
+}
+
+void vhost_client_refill(struct vhost_client *client)
+{
+    while (client->progress[RECEIVE].filled !=
+           (uint16_t)(client->received + client->shape.ring_size))
+        fill(client, RECEIVE, client->shape.frame_max);
+    offer(client, RECEIVE);
+}
+
 uint32_t vhost_client_receive(struct vhost_client *client, uint64_t *number)
 {
-    struct queue *queue = &client->queues[RECEIVE];
-    uint32_t slot = client->received % RING_SIZE;
+    uint32_t length = vhost_client_take(client, number);
 
-    if (client->received == queue->used.index)
-        return 0;
-
-    uint32_t length = queue->used.ring[slot].len - HEADER_BYTES;
-
-    memcpy(number, queue->buffers[slot].bytes + HEADER_BYTES, sizeof(*number));
-    client->received++;
-    atomic_store_explicit(&queue->offered.index, (uint16_t)(client->received + RING_SIZE),
-                          memory_order_release);
+    if (length)
+        vhost_client_refill(client);
     return length;
 }

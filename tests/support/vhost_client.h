@@ -12,8 +12,19 @@
 
 struct vhost_client;
 
+struct vhost_shape {
+    uint32_t ring_size; /* a power of two, up to 1024 */
+    uint32_t frame_max;
+    bool packed;
+    bool in_order;
+    bool mergeable;
+};
+
 /* NULL if the port refuses it. Once this returns, the port forwards. */
 struct vhost_client *vhost_client_attach(const char *path);
+
+/* The same, with other rings than split ones of 256 slots. */
+struct vhost_client *vhost_client_attach_as(const char *path, const struct vhost_shape *shape);
 
 /* Leaves without a word, as a killed process does. */
 void vhost_client_drop(struct vhost_client *client);
@@ -28,6 +39,12 @@ void vhost_client_flush(struct vhost_client *client);
 bool vhost_client_send(struct vhost_client *client, uint64_t number, uint32_t length);
 
 /* Returns the next frame's length, or 0 if none has come. */
+uint32_t vhost_client_take(struct vhost_client *client, uint64_t *number);
+
+/* Hands the buffers of the frames taken back to the port. */
+void vhost_client_refill(struct vhost_client *client);
+
+/* Both of those. */
 uint32_t vhost_client_receive(struct vhost_client *client, uint64_t *number);
 
 #endif

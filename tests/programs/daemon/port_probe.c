@@ -1,4 +1,4 @@
-/* Measures a path between vhost-user ports from outside, for tests/bench/daemon.py. */
+/* Measures delay and dark time between vhost-user ports from outside, for tests/bench/. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,15 +6,12 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/macros.h"
 #include "tests/support/vhost_client.h"
 
 #define SMALL_FRAME 64U
-#define BURST 32
 #define PROBE_INTERVAL_US 10
 #define DELAY_SAMPLES 1001
 #define IDLE_BEFORE_SAMPLE_US 200
-#define RATE_SPAN_NS NS_PER_S
 #define PATIENCE_S 30
 
 static uint64_t drain(struct vhost_client *client)
@@ -50,24 +47,6 @@ static double measure_gap(struct vhost_client *from, struct vhost_client *old,
         if (drain(new))
             return (double)(clock_now() - last_arrival) / (double)NS_PER_US;
     }
-}
-
-static double measure_frames_per_s(struct vhost_client *from, struct vhost_client *to,
-                                   uint32_t length)
-{
-    int64_t start = clock_now();
-    uint64_t received = 0;
-
-    while (clock_now() - start < RATE_SPAN_NS) {
-        int queued = 0;
-
-        while (queued < BURST && vhost_client_queue(from, 0, length))
-            queued++;
-        if (queued)
-            vhost_client_flush(from);
-        received += drain(to);
-    }
-    return (double)received * (double)NS_PER_S / (double)(clock_now() - start);
 }
 
 static int compare_times(const void *a, const void *b)
@@ -114,10 +93,9 @@ static struct vhost_client *attach(const char *path)
 int main(int argc, char **argv)
 {
     bool is_gap = argc == 5 && strcmp(argv[3], "gap") == 0;
-    bool is_rate = argc == 5 && strcmp(argv[3], "rate") == 0;
 
-    if (!is_gap && !is_rate && !(argc == 4 && strcmp(argv[3], "delay") == 0)) {
-        fputs("Usage: port-probe FROM TO delay | rate LENGTH | gap NEW_TO\n", stderr);
+    if (!is_gap && !(argc == 4 && strcmp(argv[3], "delay") == 0)) {
+        fputs("Usage: port-probe FROM TO delay | gap NEW_TO\n", stderr);
         return EXIT_FAILURE;
     }
     alarm(PATIENCE_S);
@@ -129,10 +107,6 @@ int main(int argc, char **argv)
     await_path(from, to);
     if (is_gap)
         printf("%f\n", measure_gap(from, to, attach(argv[4])));
-    else if (is_rate)
-        printf("%f\n",
-               measure_frames_per_s(
-                   from, to, (uint32_t)MIN(strtoul(argv[4], NULL, 10), VHOST_CLIENT_FRAME_MAX)));
     else
         printf("%f\n", measure_delay(from, to));
     return EXIT_SUCCESS;

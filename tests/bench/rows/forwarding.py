@@ -1,0 +1,129 @@
+"""One core between two vhost-user ports: Weft, shaped and not, dpdk-testpmd and OVS-DPDK."""
+import contextlib
+import functools
+import json
+import os
+import signal
+import statistics
+import subprocess
+
+from programs import (BUILD, UNSHAPED, CannotRun, daemon, output, running, scratch, wait_until)
+from rounds import Comparison
+
+LENGTHS = (64, 1500)
+PORTS = ("h0.0.sock", "h1.0.sock")
+OUT_OF_REACH = ("--rate", "1000G")
+VSWITCHD = "/usr/lib/openvswitch-switch-dpdk/ovs-vswitchd-dpdk"
+EAL = "--no-huge --no-pci --no-shconf --no-telemetry"
+
+# The client chooses the rings, so all forwarders get the ones on which testpmd is fastest.
+RINGS = {
+    "layout": ("split,in-order", "split", "split,in-order,mergeable", "packed", "packed,in-order"),
+    "slots": (256, 512, 1024),
+}
+TESTPMD = {"burst": (32, 16, 64, 128), "mbcache": (250, 64, 512)}
+OVS = {"tx-flush-interval": (0, 50), "emc-insert-inv-prob": (100, 1, 0)}
+
+
+def cores():
+    """The forwarder's and the generator's."""
+    allowed = sorted(os.sched_getaffinity(0))
+    if len(allowed) < 2:
+        raise CannotRun("it needs two cores")
+    return allowed[-2:]
+
+
+def stream(folder, length, seconds, rings):
+    return json.loads(output("taskset", "-c", cores()[1], BUILD / "tests/bench/frame-stream",
+                             *PORTS, length, seconds, rings["slots"], rings["layout"], cwd=folder))
+
+
+def stopped_between_turns(process, folder):
+    """A peer polls without rest, on the core that the others need."""
+    def turn(*arguments):
+        process.send_signal(signal.SIGCONT)
+        try:
+            return stream(folder, *arguments)
+        finally:
+            process.send_signal(signal.SIGSTOP)
+
+    wait_until(lambda: (folder / PORTS[1]).exists(), "a peer's sockets")
+    turn(LENGTHS[0], 0.01, {setting: values[0] for setting, values in RINGS.items()})
+    return turn
+
+
+@contextlib.contextmanager
+def switchd(*options):
+    with daemon("complete:2", "--cores", cores()[0], *options) as folder:
+        yield functools.partial(stream, folder)
+
+
+@contextlib.contextmanager
+def testpmd(settings):
+    command = (f"dpdk-testpmd {EAL} -m 256 --lcores (0,1)@{cores()[0]} "
+               f"--vdev net_vhost0,iface={PORTS[0]} --vdev net_vhost1,iface={PORTS[1]} -- "
+               f"--forward-mode io --total-num-mbufs 4096 --no-mlockall "
+               f"--burst {settings['burst']} --mbcache {settings['mbcache']}")
+    with scratch() as folder, running(
+            *command.split(), cwd=folder, env=os.environ | {"RUNTIME_DIRECTORY": str(folder)},
+            stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        yield stopped_between_turns(process, folder)
+
+
+@contextlib.contextmanager
+def ovs(settings):
+    """Its database and sockets are in a folder, and its TAP interfaces in a namespace, of its own."""
+    with scratch() as folder, contextlib.ExitStack() as stack:
+        places = ("OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR", "OVS_SYSCONFDIR", "RUNTIME_DIRECTORY")
+        env = os.environ | dict.fromkeys(places, str(folder))
+        env["PATH"] += ":/usr/sbin"
+        quiet = {"env": env, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        vsctl = functools.partial(output, "ovs-vsctl", "--timeout=20", env=env)
+        config = settings | {"dpdk-init": "true", "dpdk-extra": f'"{EAL} --legacy-mem -m 1024"',
+                             "pmd-cpu-mask": f"{1 << cores()[0]:x}", "per-port-memory": "true"}
+
+        output("ovsdb-tool", "create", env=env)
+        stack.enter_context(running("ovsdb-server", f"--remote=punix:{folder}/db.sock", **quiet))
+        vsctl("--retry", "--no-wait", "init", "--", "set", "Open_vSwitch", ".",
+              *(f"other_config:{key}={value}" for key, value in config.items()))
+        process = stack.enter_context(
+            running("unshare", "--map-root-user", "--net", VSWITCHD, **quiet))
+        vsctl(*"add-br panel -- set bridge panel datapath_type=netdev fail_mode=secure".split())
+        for number, port in enumerate(PORTS, 1):
+            vsctl("add-port", "panel", port, "--", "set", "interface", port, "type=dpdkvhostuser",
+                  f"ofport_request={number}")
+        # A flow that matches only the port is found by OVS's quickest look-up, the simple match.
+        output("ovs-ofctl", "add-flow", "panel", "in_port=1,actions=output:2", env=env)
+        yield stopped_between_turns(process, folder)
+
+
+def compare_at(plan, length):
+    def speed(forwarder, rings):
+        with forwarder as turn:
+            return statistics.median(turn(length, plan.seconds / 3, rings)["frames_per_s"] / 1e6
+                                     for _ in range(3))
+
+    best = plan.settings(f"testpmd, {length} B", RINGS | TESTPMD,
+                         lambda settings: speed(testpmd(settings), settings))
+    best_ovs = plan.settings(f"OVS, {length} B", OVS, lambda settings: speed(ovs(settings), best))
+    with contextlib.ExitStack() as stack:
+        turns = map(stack.enter_context, (testpmd(best), switchd(*UNSHAPED),
+                                          switchd(*OUT_OF_REACH), ovs(best_ovs)))
+        results = plan.alternate(9, *(functools.partial(turn, length, plan.seconds, best)
+                                      for turn in turns))
+    if any(run["lost"] for run in results[1] + results[2]):
+        raise RuntimeError("weft-switchd lost frames")
+    pmd, unshaped, shaped, vswitch = ([run["frames_per_s"] / 1e6 for run in runs]
+                                      for runs in results)
+    idle = [statistics.median(run["idle_share"] for run in runs) for runs in results]
+    work = f"Forwarding, {length} B"
+    yield Comparison(work, "Mpps", unshaped, "dpdk-testpmd", pmd, 1.0, 1.3,
+                     f"the generator was idle for {idle[1]:.0%} of Weft's time, "
+                     f"and {idle[0]:.0%} of testpmd's")
+    yield Comparison(work, "Mpps", unshaped, "OVS-DPDK", vswitch, 1.15, 1.5)
+    yield Comparison(f"{work}, shaped", "Mpps", shaped, "Weft unshaped", unshaped, 0.9, 1.0)
+
+
+def forward(plan):
+    for length in LENGTHS:
+        yield from compare_at(plan, length)
