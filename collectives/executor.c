@@ -33,8 +33,8 @@ static void on_announced(void *context, uint32_t rank, struct frame_tag theirs)
 struct executor *executor_create(const struct endpoint_config *config, int64_t now)
 {
     struct executor *executor = ARRAY_NEW(struct executor, 1);
-    const struct endpoint_user user = {pipeline_produce, pipeline_consume, pipeline_drained,
-                                       on_announced, executor};
+    const struct endpoint_user user = {pipeline_offer,   pipeline_taken, pipeline_consume,
+                                       pipeline_drained, on_announced,   executor};
 
     if (!executor)
         return NULL;

@@ -88,8 +88,9 @@ int64_t pipeline_time_reductions(struct executor *executor);
 void pipeline_free(struct executor *executor);
 
 /* The endpoint's callbacks. */
-bool pipeline_produce(void *sender, struct slice *slice);
-bool pipeline_consume(void *receiver, const struct slice *slice);
+bool pipeline_offer(void *sender, struct slice_run *run);
+void pipeline_taken(void *sender, uint32_t count);
+uint32_t pipeline_consume(void *receiver, struct frame *const *frames, uint32_t count);
 void pipeline_drained(void *sender);
 
 #endif

@@ -163,18 +163,24 @@ void pipeline_open_steps(struct call_queue *queue)
     }
 }
 
-/* An earlier write has itself waited for everything before it, so the search ends there. */
-static bool may_move(const struct open_step *step)
+/*
+ * How many slices of one size may move now. An earlier write has itself waited for everything
+ * before it, so the search ends there.
+ */
+static uint32_t movable_slices(const struct open_step *step)
 {
+    /* The last slice may be short, so it moves alone. */
+    uint64_t end = MAX(step->slices - 1, step->slices_done + 1);
+
     for (const struct open_step *earlier = step->earlier; earlier; earlier = earlier->earlier) {
         bool writes = earlier->kind != STEP_SEND;
 
-        if ((writes || step->kind != STEP_SEND) && earlier->slices_done <= step->slices_done)
-            return false;
+        if (writes || step->kind != STEP_SEND)
+            end = MIN(end, earlier->slices_done);
         if (writes)
             break;
     }
-    return true;
+    return end > step->slices_done ? (uint32_t)MIN(end - step->slices_done, UINT32_MAX) : 0;
 }
 
 static void close_step(struct open_step *step)
@@ -198,9 +204,9 @@ static void close_step(struct open_step *step)
         queue_needs_attention(queue);
 }
 
-static void finish_slice(struct open_step *step)
+static void finish_slices(struct open_step *step, uint32_t count)
 {
-    step->slices_done++;
+    step->slices_done += count;
     for (const struct open_step *later = step->later; later; later = later->later) {
         if (later->kind != STEP_SEND || step->kind != STEP_SEND)
             wake(later);
@@ -231,26 +237,34 @@ static const void *own_slice(const struct open_step *step, uint64_t offset, uint
     return queue->executor->converted;
 }
 
-bool pipeline_produce(void *sender, struct slice *slice)
+bool pipeline_offer(void *sender, struct slice_run *run)
 {
-    struct stream *stream = sender;
-    struct open_step *step = stream->first;
+    const struct stream *stream = sender;
+    const struct open_step *step = stream->first;
+    uint32_t count = step ? movable_slices(step) : 0;
 
-    if (!step || !may_move(step))
+    if (!count)
         return false;
 
     const struct executor *executor = stream->queue->executor;
     uint64_t offset = step->slices_done * executor->slice_bytes;
 
-    slice->bytes = (uint32_t)MIN(step->bytes - offset, executor->slice_bytes);
-    slice->payload =
-        executor->has_payload && slice->bytes ? own_slice(step, offset, slice->bytes) : NULL;
-    slice->tag = signature_of(step);
-    slice->is_last = !step->next_in_stream && step->slices_done + 1 == step->slices;
+    /* There is room to convert one slice. */
+    run->count = step->converts && executor->has_payload ? 1 : count;
+    run->bytes = (uint32_t)MIN(step->bytes - offset, executor->slice_bytes);
+    run->payload = executor->has_payload && run->bytes ? own_slice(step, offset, run->bytes) : NULL;
+    run->tag = signature_of(step);
+    run->is_last = !step->next_in_stream && step->slices_done + run->count == step->slices;
+    return true;
+}
+
+void pipeline_taken(void *sender, uint32_t count)
+{
+    struct stream *stream = sender;
+
     stream->queue->unsettled_streams += !stream->is_unsettled;
     stream->is_unsettled = true;
-    finish_slice(step);
-    return true;
+    finish_slices(stream->first, count);
 }
 
 /* Books the host's reduction unit for a slice, which is then consumed when its time is up. */
@@ -286,39 +300,52 @@ int64_t pipeline_time_reductions(struct executor *executor)
     return executor->now;
 }
 
-bool pipeline_consume(void *receiver, const struct slice *slice)
+static void store_slice(const struct open_step *step, uint64_t offset, const void *payload,
+                        uint32_t bytes)
+{
+    const struct reduction *reduction = &step->stream->queue->layout.reduction;
+
+    if (step->kind == STEP_RECEIVE)
+        memcpy(step->target + offset, payload, bytes);
+    else
+        reduction->combine(step->target + offset, own_slice(step, offset, bytes), payload,
+                           bytes / reduction->wire_size);
+}
+
+uint32_t pipeline_consume(void *receiver, struct frame *const *frames, uint32_t count)
 {
     struct stream *stream = receiver;
     struct open_step *step = stream->first;
+    uint32_t movable = step ? movable_slices(step) : 0;
 
-    if (!step || !may_move(step))
-        return false;
+    if (!movable)
+        return 0;
 
     struct executor *executor = stream->queue->executor;
-    const struct reduction *reduction = &stream->queue->layout.reduction;
+    const struct frame_header *header = frames[0]->header;
     struct frame_tag signature = signature_of(step);
     uint64_t offset = step->slices_done * executor->slice_bytes;
     uint32_t bytes = (uint32_t)MIN(step->bytes - offset, executor->slice_bytes);
 
-    if (memcmp(&signature, &slice->tag, sizeof(signature)) != 0) {
-        executor_disagree(executor, signature, stream->peer, slice->tag);
-        return false;
+    if (memcmp(&signature, &header->tag, sizeof(signature)) != 0) {
+        executor_disagree(executor, signature, stream->peer, header->tag);
+        return 0;
     }
-    if (bytes != slice->bytes) {
+    if (bytes != header->payload_bytes) {
         endpoint_fail(executor->endpoint, -EPROTO, "ranks %u and %u disagree on the schedule",
                       executor->rank, stream->peer);
-        return false;
+        return 0;
     }
-    if (executor->reduce_ns_per_byte > 0 && step->kind == STEP_REDUCE &&
-        !is_paid_for(stream, bytes))
-        return false;
-    if (executor->has_payload && bytes && step->kind == STEP_RECEIVE)
-        memcpy(step->target + offset, slice->payload, bytes);
-    else if (executor->has_payload && bytes)
-        reduction->combine(step->target + offset, own_slice(step, offset, bytes), slice->payload,
-                           bytes / reduction->wire_size);
-    finish_slice(step);
-    return true;
+    count = MIN(count, movable);
+    if (executor->reduce_ns_per_byte > 0 && step->kind == STEP_REDUCE) {
+        if (!is_paid_for(stream, bytes))
+            return 0;
+        count = 1;
+    }
+    for (uint64_t i = 0; executor->has_payload && bytes && i < count; i++)
+        store_slice(step, offset + i * bytes, frame_payload(frames[i]), bytes);
+    finish_slices(step, count);
+    return count;
 }
 
 void pipeline_drained(void *sender)

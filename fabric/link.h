@@ -38,11 +38,9 @@ struct link {
 void link_configure(struct link *link, uint64_t rate_bps, int64_t latency_ns, uint32_t mtu,
                     struct pace pace);
 
-/* Takes link time for a frame and returns when it is due. An idle link has saved nothing up. */
-static inline int64_t link_stamp(struct link *link, int64_t now, uint32_t length)
+/* Takes link time for @p bytes on the wire. An idle link has saved nothing up. */
+static inline void link_take(struct link *link, int64_t now, uint32_t bytes)
 {
-    uint32_t bytes = wire_bytes(length);
-
     if (link->free_at < now) {
         link->free_at = now;
         link->free_fraction = 0;
@@ -51,12 +49,26 @@ static inline int64_t link_stamp(struct link *link, int64_t now, uint32_t length
 
     link->free_at += bytes * link->ns_per_byte + (int64_t)(fraction >> 32);
     link->free_fraction = (uint32_t)fraction;
+}
+
+/* Takes link time for a frame and returns when it is due. */
+static inline int64_t link_stamp(struct link *link, int64_t now, uint32_t length)
+{
+    link_take(link, now, wire_bytes(length));
     return link->free_at + (link->free_fraction != 0) + link->latency_ns;
 }
 
 static inline bool link_has_room(const struct link *link, int64_t now)
 {
     return link->free_at - now <= link->depth_ns;
+}
+
+/* How many frames in a row are sure to find room, if the first does. */
+static inline uint32_t link_room(const struct link *link, int64_t now)
+{
+    if (!link->frame_ns)
+        return UINT32_MAX;
+    return (uint32_t)((link->depth_ns - MAX(link->free_at - now, 0)) / link->frame_ns) + 1;
 }
 
 /* When one of this many parts of the read-ahead is free, so that a whole burst can be added. */

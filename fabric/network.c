@@ -51,7 +51,7 @@ void network_schedule_release(struct network *network, struct pipe *pipe)
 {
     int64_t when = TIME_NEVER;
 
-    if (pipe->count) {
+    if (pipe->count && !pipe->is_muted) {
         when = pipe_parcel(pipe, 0)->due;
         if (network->driver.tick_ns && pipe->count > 1)
             when = MIN(next_tick(network, when),
@@ -60,9 +60,13 @@ void network_schedule_release(struct network *network, struct pipe *pipe)
     timers_set(&network->releases, pipe->timer, when);
 }
 
-static bool grow_queue(struct pipe *pipe)
+static bool grow_queue(struct pipe *pipe, uint32_t needed)
 {
-    uint32_t capacity = pipe->capacity ? 2 * pipe->capacity : 8;
+    uint32_t capacity = MAX(pipe->capacity, 8);
+
+    while (capacity < needed)
+        capacity *= 2;
+
     struct parcel *parcels = ARRAY_NEW(struct parcel, capacity);
 
     if (!parcels)
@@ -76,31 +80,61 @@ static bool grow_queue(struct pipe *pipe)
     return true;
 }
 
-/* Stamps one frame on entry. Returns why it is lost, or DROP_REASONS if it is on its way. */
-static inline enum drop_reason enter(struct network *network, struct pipe *pipe, void *frame,
-                                     uint32_t length, int64_t now)
+/* Why a burst cannot enter at all, or DROP_REASONS if it can. */
+static enum drop_reason admit(struct pipe *pipe, uint32_t count, int64_t now)
 {
     if (pipe->cut)
         return DROP_CUT;
     if (now < pipe->dark_until)
         return DROP_DARK;
-    if (length < ETHERNET_HEADER_BYTES)
-        return DROP_RUNT;
-    if (length > network->fabric->settings.mtu + ETHERNET_HEADER_BYTES + VLAN_TAG_BYTES)
-        return DROP_OVERSIZED;
-    if (pipe->count == pipe->capacity && !grow_queue(pipe))
+    if (pipe->count + count > pipe->capacity && !grow_queue(pipe, pipe->count + count))
         return DROP_BUFFER_FULL;
-
-    int64_t due = link_stamp(&pipe->link, now, length);
-
-    if (pipe->impairment.loss > 0 && random_unit(&pipe->loss) < pipe->impairment.loss)
-        return DROP_IMPAIRED;
-    /* A latency that was just lowered must not let a frame overtake. */
-    pipe->last_due = MAX(pipe->last_due, due);
-    *pipe_parcel(pipe, pipe->count++) = (struct parcel){frame, pipe->last_due, length};
-    pipe->queued_bytes += length;
-    network->totals.queued_frames++;
     return DROP_REASONS;
+}
+
+/*
+ * Stamps and queues frames up to the first that is lost. Returns how many, and that one's @p fate.
+ * It works on copies and calls nothing, so that its loop runs in registers.
+ */
+static inline uint32_t enter(struct network *network, struct pipe *pipe, void *const *frames,
+                             const uint32_t *lengths, uint32_t count, int64_t now,
+                             enum drop_reason *fate)
+{
+    uint32_t longest = network->fabric->settings.mtu + ETHERNET_HEADER_BYTES + VLAN_TAG_BYTES;
+    bool is_lossy = pipe->impairment.loss > 0;
+    struct parcel *parcels = pipe->parcels;
+    uint32_t tail = pipe->head + pipe->count;
+    uint32_t mask = pipe->capacity - 1;
+    struct link link = pipe->link;
+    int64_t last_due = pipe->last_due;
+    uint64_t bytes = 0;
+    uint32_t entered = 0;
+
+    for (; entered < count; entered++) {
+        uint32_t length = lengths[entered];
+
+        if (length < ETHERNET_HEADER_BYTES || length > longest) {
+            *fate = length > longest ? DROP_OVERSIZED : DROP_RUNT;
+            break;
+        }
+        int64_t due = link_stamp(&link, now, length);
+
+        if (is_lossy && random_unit(&pipe->loss) < pipe->impairment.loss) {
+            *fate = DROP_IMPAIRED;
+            break;
+        }
+        /* A latency that was just lowered must not let a frame overtake. */
+        last_due = MAX(last_due, due);
+        parcels[(tail + entered) & mask] = (struct parcel){frames[entered], last_due, length};
+        bytes += length;
+    }
+    pipe->link.free_at = link.free_at;
+    pipe->link.free_fraction = link.free_fraction;
+    pipe->last_due = last_due;
+    pipe->count += entered;
+    pipe->queued_bytes += bytes;
+    network->totals.queued_frames += entered;
+    return entered;
 }
 
 static void send_on(struct network *network, struct pipe *pipe, void *const *frames,
@@ -108,15 +142,17 @@ static void send_on(struct network *network, struct pipe *pipe, void *const *fra
 {
     /* More frames move a release only while the train is short. */
     bool release_moves = pipe->count < (network->driver.tick_ns ? TRAIN_FRAMES : 1);
+    enum drop_reason fate = admit(pipe, count, now);
+    bool is_open = fate == DROP_REASONS;
 
     for (uint32_t i = 0; i < count; i++) {
-        enum drop_reason reason = enter(network, pipe, frames[i], lengths[i], now);
-
-        if (reason != DROP_REASONS)
-            drop(network, pipe, frames[i], reason);
+        if (is_open)
+            i += enter(network, pipe, frames + i, lengths + i, count - i, now, &fate);
+        if (i < count)
+            drop(network, pipe, frames[i], fate);
     }
     pipe->counters.peak_queue_bytes = MAX(pipe->counters.peak_queue_bytes, pipe->queued_bytes);
-    if (release_moves && !pipe->held_up)
+    if (release_moves && !pipe->held_up && !pipe->is_muted)
         network_schedule_release(network, pipe);
 }
 
@@ -164,38 +200,75 @@ int64_t network_read_at(const struct network *network, uint32_t circuit, int64_t
     return link_has_room(&pipe->link, now) ? now : refill_at;
 }
 
-/* Takes the first frame off, and gives its place to the circuit that has waited longest. */
-static inline void leave(struct network *network, struct pipe *pipe)
+/* The first frames of a circuit, added up. */
+struct burst {
+    uint32_t frames;
+    uint64_t bytes;
+    uint64_t wire_bytes;
+};
+
+static inline void burst_add(struct burst *burst, const struct parcel *parcel)
+{
+    burst->frames++;
+    burst->bytes += parcel->length;
+    burst->wire_bytes += wire_bytes(parcel->length);
+}
+
+static inline struct burst first_frames(const struct pipe *pipe, uint32_t count)
+{
+    struct burst burst = {0};
+
+    while (burst.frames < count)
+        burst_add(&burst, pipe_parcel(pipe, burst.frames));
+    return burst;
+}
+
+/* Stores up to NETWORK_BURST frames, and leaves them on the circuit. */
+static inline struct burst due_frames(const struct pipe *pipe, int64_t now, void **restrict frames)
+{
+    uint32_t most = MIN(pipe->count, NETWORK_BURST);
+    struct burst burst = {0};
+
+    while (burst.frames < most) {
+        const struct parcel *parcel = pipe_parcel(pipe, burst.frames);
+
+        if (parcel->due > now)
+            break;
+        frames[burst.frames] = parcel->frame;
+        burst_add(&burst, parcel);
+    }
+    return burst;
+}
+
+/* Takes frames off, and gives their places to the circuits that have waited longest. */
+static inline void leave(struct network *network, struct pipe *pipe, struct burst burst)
 {
     struct pipe *waiter;
 
-    pipe->queued_bytes -= pipe_parcel(pipe, 0)->length;
-    pipe->head++;
-    pipe->count--;
-    network->totals.queued_frames--;
-    while ((waiter = STAILQ_FIRST(&pipe->waiters))) {
+    pipe->queued_bytes -= burst.bytes;
+    pipe->head += burst.frames;
+    pipe->count -= burst.frames;
+    network->totals.queued_frames -= burst.frames;
+    for (uint32_t places = pipe->count ? burst.frames : UINT32_MAX;
+         places && (waiter = STAILQ_FIRST(&pipe->waiters)); places--) {
         STAILQ_REMOVE_HEAD(&pipe->waiters, waiting);
         waiter->is_waiting = false;
         network_schedule_release(network, waiter);
-        if (pipe->count)
-            break;
     }
 }
 
-static inline void arrive(struct network *network, struct pipe *pipe)
+static inline void arrive(struct network *network, struct pipe *pipe, struct burst burst)
 {
-    uint32_t length = pipe_parcel(pipe, 0)->length;
-
-    pipe->counters.frames++;
-    pipe->counters.bytes += length;
-    pipe->counters.wire_bytes += wire_bytes(length);
-    leave(network, pipe);
+    pipe->counters.frames += burst.frames;
+    pipe->counters.bytes += burst.bytes;
+    pipe->counters.wire_bytes += burst.wire_bytes;
+    leave(network, pipe, burst);
 }
 
 static void drop_first(struct network *network, struct pipe *pipe, enum drop_reason reason)
 {
     drop(network, pipe, pipe_parcel(pipe, 0)->frame, reason);
-    leave(network, pipe);
+    leave(network, pipe, first_frames(pipe, 1));
 }
 
 void network_flush(struct network *network, uint32_t circuit, enum drop_reason reason)
@@ -215,11 +288,8 @@ static void release_to_host(struct network *network, struct pipe *pipe, int64_t 
     struct network_lateness *lateness = &network->totals.lateness;
     int64_t overdue = now - pipe_parcel(pipe, 0)->due;
     void *frames[NETWORK_BURST];
-    uint32_t due = 0;
-
-    for (; due < MIN(pipe->count, NETWORK_BURST) && pipe_parcel(pipe, due)->due <= now; due++)
-        frames[due] = pipe_parcel(pipe, due)->frame;
-
+    struct burst burst = due_frames(pipe, now, frames);
+    uint32_t due = burst.frames;
     int taken = network->driver.deliver(network->driver.context, pipe->to, frames, due);
 
     if (taken == NETWORK_NO_CLIENT) {
@@ -227,9 +297,8 @@ static void release_to_host(struct network *network, struct pipe *pipe, int64_t 
             drop_first(network, pipe, DROP_NO_CLIENT);
         taken = 0;
     }
-    for (int i = 0; i < taken; i++)
-        arrive(network, pipe);
     if (taken > 0) {
+        arrive(network, pipe, (uint32_t)taken == due ? burst : first_frames(pipe, (uint32_t)taken));
         lateness->releases++;
         lateness->total_ns += overdue;
         lateness->worst_ns = MAX(lateness->worst_ns, overdue);
@@ -242,6 +311,25 @@ static void release_to_host(struct network *network, struct pipe *pipe, int64_t 
     /* A receiver that has stopped reading is tried less and less often. */
     timers_set(&network->releases, pipe->timer,
                now + MAX(network->driver.retry_ns, taken ? 0 : MIN(overdue / 8, 10 * NS_PER_MS)));
+}
+
+void network_mute(struct network *network, uint32_t circuit, bool muted)
+{
+    network->pipes[circuit].is_muted = muted;
+    network_schedule_release(network, &network->pipes[circuit]);
+}
+
+uint32_t network_collect(struct network *network, uint32_t circuit, int64_t now, void **frames)
+{
+    struct pipe *pipe = &network->pipes[circuit];
+
+    if (!pipe->is_muted)
+        return 0;
+
+    struct burst burst = due_frames(pipe, now, frames);
+
+    arrive(network, pipe, burst);
+    return burst.frames;
 }
 
 /* Whether a finite buffer has room, judged by what still waits to be sent at that instant. */
@@ -283,7 +371,7 @@ static void release_to_switch(struct network *network, struct pipe *pipe, int64_
             return;
         }
         pipe->frames_switched++;
-        arrive(network, pipe);
+        arrive(network, pipe, first_frames(pipe, 1));
         if (lossless || fits_buffer(network, out, &parcel))
             send_on(network, out, &parcel.frame, &parcel.length, 1, parcel.due);
         else

@@ -113,6 +113,14 @@ int64_t network_poll(struct network *network, int64_t now);
 /* That time again, as later sends have changed it. */
 int64_t network_next(const struct network *network);
 
+/*
+ * Polls pass over a muted circuit, which must end at a host. Its frames wait, and count as queued,
+ * until they are collected. That spares a receiver that is in no hurry an event for each frame.
+ */
+void network_mute(struct network *network, uint32_t circuit, bool muted);
+/* Hands over up to NETWORK_BURST due frames, if the circuit is muted. Returns how many. */
+uint32_t network_collect(struct network *network, uint32_t circuit, int64_t now, void **frames);
+
 /* Drops what a circuit holds. */
 void network_flush(struct network *network, uint32_t circuit, enum drop_reason reason);
 /* Drops what it holds, and all that is sent into it before @p until. */

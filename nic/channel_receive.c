@@ -3,6 +3,12 @@
 
 #include <string.h>
 
+/* Whether two headers agree from field @p from up to, but not including, field @p to. */
+#define SAME_FIELDS(a, b, from, to)                                  \
+    (memcmp((const char *)(a) + offsetof(struct frame_header, from), \
+            (const char *)(b) + offsetof(struct frame_header, from), \
+            offsetof(struct frame_header, to) - offsetof(struct frame_header, from)) == 0)
+
 static void want_ack(struct channel *channel)
 {
     if (channel->receive.wants_ack)
@@ -18,21 +24,24 @@ static void note_stamp(struct channel_receiver *receive, uint16_t stamp)
         receive->newest_stamp = stamp;
 }
 
-/* Offers the next slice in order, straight from its frame. */
-static bool offer(struct channel *channel, const struct frame *frame)
+/* Offers a run of slices that is next in order. Returns how many were used. */
+static uint32_t offer(struct channel *channel, struct frame *const *frames, uint32_t count)
 {
     struct endpoint *endpoint = channel->endpoint;
-    const struct frame_header *header = frame->header;
-    const struct slice slice = {frame_payload(frame), header->payload_bytes, header->tag};
+    unsigned flags = 0;
 
-    if (!channel->receive.user || endpoint->failure ||
-        !endpoint->user.consume(channel->receive.user, &slice))
-        return false;
-    channel->receive.consumed++;
+    if (!channel->receive.user || endpoint->failure)
+        return 0;
+    count = endpoint->user.consume(channel->receive.user, frames, count);
+    if (!count)
+        return 0;
+    channel->receive.consumed += count;
     endpoint_note_progress(endpoint);
-    if (header->kind_and_flags & FRAME_WANTS_ACK)
+    for (uint32_t i = 0; i < count && !(flags & FRAME_WANTS_ACK); i++)
+        flags = frames[i]->header->kind_and_flags;
+    if (flags & FRAME_WANTS_ACK)
         want_ack(channel);
-    return true;
+    return count;
 }
 
 static void consume_early(struct channel *channel)
@@ -42,7 +51,7 @@ static void consume_early(struct channel *channel)
     while (receive->consumed != receive->received) {
         struct window_slot *slot = window_at(&receive->early, receive->consumed);
 
-        if (!offer(channel, slot->frame))
+        if (!offer(channel, &slot->frame, 1))
             return;
         endpoint_release_kept(channel->endpoint, slot->frame);
         slot->frame = NULL;
@@ -79,28 +88,58 @@ static void keep_early(struct channel *channel, struct frame *frame, uint32_t se
         consume_early(channel);
 }
 
-void channel_on_data(struct channel *channel, struct frame *frame)
+/*
+ * How many frames are the first one and those sent straight after it in its run. They differ only
+ * in their numbers and flags, so every check that the first has passed holds for them too.
+ */
+static uint32_t run_length(struct frame *const *frames, uint32_t count)
+{
+    const struct frame_header *first = frames[0]->header;
+    uint32_t length = 1;
+
+    for (; length < count && frames[length]->length == frames[0]->length; length++) {
+        const struct frame_header *header = frames[length]->header;
+
+        if (!SAME_FIELDS(header, first, to_address, kind_and_flags) ||
+            frame_kind(frames[length]) != FRAME_DATA ||
+            !SAME_FIELDS(header, first, source, sequence) ||
+            header->sequence != (uint16_t)(first->sequence + length) ||
+            header->stamp != (uint16_t)(first->stamp + length) ||
+            memcmp(&header->tag, &first->tag, sizeof(first->tag)) != 0)
+            break;
+    }
+    return length;
+}
+
+uint32_t channel_on_data(struct channel *channel, struct frame *const *frames, uint32_t count)
 {
     struct channel_receiver *receive = &channel->receive;
+    struct frame *frame = frames[0];
     uint32_t sequence = sequence_widen(frame->header->sequence, receive->consumed);
+    bool is_next = sequence == receive->end && sequence == receive->consumed;
+    uint32_t used = is_next ? offer(channel, frames, run_length(frames, count)) : 0;
 
-    note_stamp(receive, frame->header->stamp);
-    if (sequence == receive->end && sequence == receive->consumed && offer(channel, frame)) {
+    if (used) {
+        note_stamp(receive, frames[used - 1]->header->stamp);
         receive->received = receive->end = receive->consumed;
-        endpoint_release(channel->endpoint, frame);
-        return;
+        for (uint32_t i = 0; i < used; i++)
+            endpoint_release(channel->endpoint, frames[i]);
+        return used;
     }
+    note_stamp(receive, frame->header->stamp);
+
     bool is_duplicate =
         sequence - receive->consumed >= WINDOW_MAX ||
         (sequence_lead(sequence, receive->end) < 0 && window_at(&receive->early, sequence)->frame);
 
     if (!is_duplicate) {
         keep_early(channel, frame, sequence);
-        return;
+        return 1;
     }
     channel->endpoint->counters.dropped_duplicate++;
     want_ack(channel);
     endpoint_release(channel->endpoint, frame);
+    return 1;
 }
 
 void channel_on_probe(struct channel *channel, const struct frame *frame)

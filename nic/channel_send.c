@@ -82,17 +82,18 @@ static void restart_probe_timer(struct channel *channel, int64_t interval_ns)
     endpoint->probe_at = MIN(endpoint->probe_at, channel->send.probe_at);
 }
 
-/* Whether the frames in flight, times @p factor, have reached a budget that binds this channel. */
-static bool budget_reached(const struct channel *channel, uint32_t factor)
+/* How many more frames fit one of this many @p parts of each budget that binds this channel. */
+static uint32_t budget_left(const struct channel *channel, uint32_t parts)
 {
     const struct endpoint *endpoint = channel->endpoint;
+    int64_t left = (int64_t)(endpoint->transport->send_budget / parts) - endpoint->in_flight;
 
-    return endpoint->in_flight * factor >= endpoint->transport->send_budget ||
-           (channel->send.is_relayed &&
-            endpoint->in_flight_relayed * factor >= endpoint->relay_budget);
+    if (channel->send.is_relayed)
+        left = MIN(left, (int64_t)(endpoint->relay_budget / parts) - endpoint->in_flight_relayed);
+    return (uint32_t)MAX(left, 0);
 }
 
-static enum channel_offer offer_resend(struct channel *channel, struct frame **frame)
+static enum channel_offer stage_resend(struct channel *channel)
 {
     struct channel_sender *send = &channel->send;
 
@@ -102,111 +103,161 @@ static enum channel_offer offer_resend(struct channel *channel, struct frame **f
         send->first_lost++;
 
     struct window_slot *slot = window_at(&send->sent, send->first_lost);
-
     /* A copy, since the transport may not be done with the first. */
-    *frame = endpoint_copy_frame(channel->endpoint, slot->frame);
-    if (!*frame)
+    struct frame *frame = endpoint_copy_frame(channel->endpoint, slot->frame);
+
+    if (!frame)
         return OFFER_NO_BUFFER;
     slot->is_lost = false;
     slot->stamp = ++send->next_stamp;
-    (*frame)->header->stamp = (uint16_t)slot->stamp;
-    (*frame)->header->kind_and_flags |= FRAME_WANTS_ACK;
+    frame->header->stamp = (uint16_t)slot->stamp;
+    frame->header->kind_and_flags |= FRAME_WANTS_ACK;
     send->lost_count--;
     channel->endpoint->counters.retransmits++;
+    port_stage(channel->flow.port, frame, channel->endpoint->now);
     return OFFER_FRAME;
 }
 
-static enum channel_offer offer_probe(struct channel *channel, struct frame **frame)
+static enum channel_offer stage_probe(struct channel *channel)
 {
-    *frame = endpoint_control_frame(channel->endpoint, &channel->header, FRAME_PROBE, 0);
-    if (!*frame)
+    struct frame *frame =
+        endpoint_control_frame(channel->endpoint, &channel->header, FRAME_PROBE, 0);
+
+    if (!frame)
         return OFFER_NO_BUFFER;
-    (*frame)->header->stamp = (uint16_t)++channel->send.next_stamp;
+    frame->header->stamp = (uint16_t)++channel->send.next_stamp;
     channel->send.probe_wanted = false;
+    port_stage(channel->flow.port, frame, channel->endpoint->now);
     return OFFER_FRAME;
 }
 
-static void frame_slice(struct channel *channel, const struct slice *slice, struct frame *frame)
+/* Allocates up to @p count frames, each with a hold for the transport and one for the window. */
+static uint32_t allocate_frames(struct transport *transport, uint32_t payload_room,
+                                struct frame **frames, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        frames[i] = transport->ops->allocate(transport, payload_room);
+        if (!frames[i])
+            return i;
+        transport->ops->hold(frames[i]);
+    }
+    return count;
+}
+
+/* Numbers and describes the first slices of a run in @p frames, and keeps those in the window. */
+static void write_headers(struct channel *channel, const struct slice_run *run,
+                          struct frame *const *frames, uint32_t count)
+{
+    const struct window sent = channel->send.sent;
+    const struct frame_tag tag = run->tag;
+    uint32_t bytes = run->bytes;
+    uint32_t sequence = channel->send.next;
+    uint32_t stamp = channel->send.next_stamp;
+
+    for (uint32_t i = 0; i < count; i++, sequence++) {
+        struct frame *frame = frames[i];
+        struct frame_header *header = frame->header;
+
+        memcpy(header, &channel->header, offsetof(struct frame_header, tag));
+        header->kind_and_flags =
+            FRAME_DATA | (sequence % ACK_EVERY == ACK_EVERY - 1 ? FRAME_WANTS_ACK : 0);
+        header->payload_bytes = (uint16_t)bytes;
+        header->sequence = (uint16_t)sequence;
+        header->stamp = (uint16_t)++stamp;
+        header->tag = tag;
+        frame->length = WIRE_HEADER_BYTES + bytes;
+        *window_at(&sent, sequence) = (struct window_slot){frame, stamp, false};
+    }
+    channel->send.next = sequence;
+    channel->send.next_stamp = stamp;
+}
+
+static enum channel_offer stage_run(struct channel *channel, const struct slice_run *run,
+                                    uint32_t most)
 {
     struct endpoint *endpoint = channel->endpoint;
     struct channel_sender *send = &channel->send;
-    struct frame_header *header = frame->header;
-    /* Slices that asked for no ack must never hold the whole budget. */
-    bool wants_ack =
-        slice->is_last || send->next % ACK_EVERY == ACK_EVERY - 1 || budget_reached(channel, 2);
+    struct port *port = channel->flow.port;
+    struct frame **frames = port->staged + port->staged_count;
+    uint32_t stored = endpoint->transport->carries_payload ? run->bytes : 0;
+    uint32_t count = MIN(run->count, most);
 
-    *header = channel->header;
-    header->kind_and_flags = (uint8_t)(FRAME_DATA | (wants_ack ? FRAME_WANTS_ACK : 0));
-    header->payload_bytes = (uint16_t)slice->bytes;
-    header->sequence = (uint16_t)send->next;
-    header->stamp = (uint16_t)++send->next_stamp;
-    header->tag = slice->tag;
-    frame->length = WIRE_HEADER_BYTES + slice->bytes;
-    if (endpoint->transport->carries_payload && slice->bytes)
-        memcpy(frame_payload(frame), slice->payload, slice->bytes);
-
+    if (send->next + count - send->received > send->sent.capacity &&
+        !window_reserve(&send->sent, send->received, send->next + count)) {
+        endpoint_fail_no_memory(endpoint);
+        return OFFER_NOTHING;
+    }
+    count = allocate_frames(endpoint->transport, stored, frames, count);
+    if (!count)
+        return OFFER_NO_BUFFER;
     if (send->next == send->consumed) {
         LIST_INSERT_HEAD(&endpoint->unsettled, channel, send.unsettled);
         send->heard_at = endpoint->now;
         restart_probe_timer(channel, send->patience_ns);
     }
-    endpoint->transport->ops->hold(frame);
-    *window_at(&send->sent, send->next++) = (struct window_slot){frame, send->next_stamp, false};
-    endpoint->in_flight++;
-    endpoint->in_flight_relayed += send->is_relayed;
+    write_headers(channel, run, frames, count);
+    for (size_t i = 0; stored && i < count; i++)
+        memcpy(frame_payload(frames[i]), (const char *)run->payload + i * stored, stored);
+    /* Slices that asked for no ack must never hold the whole budget. */
+    if ((run->is_last && count == run->count) || count >= budget_left(channel, 2))
+        frames[count - 1]->header->kind_and_flags |= FRAME_WANTS_ACK;
+    endpoint->in_flight += count;
+    endpoint->in_flight_relayed += send->is_relayed ? count : 0;
+    port->staged_count += count;
+    link_take(&port->link, endpoint->now, count * wire_bytes(WIRE_HEADER_BYTES + run->bytes));
+    endpoint->user.taken(send->user, count);
+    return OFFER_FRAME;
 }
 
-enum channel_offer channel_next_frame(struct channel *channel, struct frame **frame)
+enum channel_offer channel_stage(struct channel *channel, uint32_t most)
 {
     struct endpoint *endpoint = channel->endpoint;
-    struct transport *transport = endpoint->transport;
     struct channel_sender *send = &channel->send;
-    struct slice slice;
+    uint32_t unconsumed = send->next - send->consumed;
+    struct slice_run run;
 
     if (endpoint->failure)
         return OFFER_NOTHING;
     if (send->lost_count)
-        return offer_resend(channel, frame);
+        return stage_resend(channel);
     if (send->probe_wanted)
-        return offer_probe(channel, frame);
-    if (send->next - send->consumed >= send->limit)
+        return stage_probe(channel);
+    if (unconsumed >= send->limit)
         return OFFER_NOTHING;
-    if (budget_reached(channel, 1)) {
+
+    uint32_t budget = budget_left(channel, 1);
+
+    if (!budget) {
         if (!send->awaits_budget)
             STAILQ_INSERT_TAIL(&endpoint->awaiting_budget, channel, send.budget_turn);
         send->awaits_budget = true;
         return OFFER_NOTHING;
     }
-    if (send->next - send->received >= send->sent.capacity &&
-        !window_reserve(&send->sent, send->received, send->next + 1)) {
-        endpoint_fail_no_memory(endpoint);
+    if (!endpoint->user.offer(send->user, &run))
         return OFFER_NOTHING;
-    }
-    if (!endpoint->spare)
-        endpoint->spare = transport->ops->allocate(
-            transport,
-            transport->carries_payload ? wire_slice_bytes(endpoint->fabric->settings.mtu) : 0);
-    if (!endpoint->spare)
-        return OFFER_NO_BUFFER;
-    if (!endpoint->user.produce(send->user, &slice))
-        return OFFER_NOTHING;
-    *frame = endpoint->spare;
-    endpoint->spare = NULL;
-    frame_slice(channel, &slice, *frame);
-    return OFFER_FRAME;
+    return stage_run(channel, &run, MIN(most, MIN(budget, send->limit - unconsumed)));
 }
 
-static void forget_slice(struct channel *channel, struct window_slot *slot)
+/* Lets go of the slices from @p first up to @p end, which have arrived. */
+static void forget_slices(struct channel *channel, uint32_t first, uint32_t end)
 {
     struct endpoint *endpoint = channel->endpoint;
+    struct channel_sender *send = &channel->send;
+    uint32_t count = 0;
 
-    if (!slot->frame)
-        return;
-    endpoint_release(endpoint, slot->frame);
-    channel->send.lost_count -= slot->is_lost;
-    endpoint->in_flight--;
-    endpoint->in_flight_relayed -= channel->send.is_relayed;
-    *slot = (struct window_slot){0};
+    for (; first != end; first++) {
+        struct window_slot *slot = window_at(&send->sent, first);
+        struct frame *frame = slot->frame;
+
+        if (!frame)
+            continue;
+        send->lost_count -= slot->is_lost;
+        *slot = (struct window_slot){0};
+        endpoint_release(endpoint, frame);
+        count++;
+    }
+    endpoint->in_flight -= count;
+    endpoint->in_flight_relayed -= send->is_relayed ? count : 0;
 }
 
 /* Goes through the slices that the ack leaves open. */
@@ -227,7 +278,7 @@ static void find_losses(struct channel *channel, const struct frame *ack)
         bool is_overtaken = slot->frame && sequence_lead(echoed, slot->stamp) > 0;
 
         if (i < described && (arrived[i / 8] >> i % 8 & 1)) {
-            forget_slice(channel, slot);
+            forget_slices(channel, send->received + i, send->received + i + 1);
         } else if (is_overtaken && is_proof && !slot->is_lost) {
             slot->is_lost = true;
             send->lost_count++;
@@ -262,8 +313,8 @@ void channel_on_ack(struct channel *channel, const struct frame *frame)
     if (send->next == send->consumed || sequence_lead(received, send->received) < 0 ||
         sequence_lead(received, send->next) > 0 || sequence_lead(consumed, received) > 0)
         return;
-    for (; send->received != received; send->received++)
-        forget_slice(channel, window_at(&send->sent, send->received));
+    forget_slices(channel, send->received, received);
+    send->received = received;
     find_losses(channel, frame);
 
     bool has_credit = sequence_lead(consumed, send->consumed) > 0;

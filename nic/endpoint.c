@@ -98,8 +98,6 @@ void endpoint_free(struct endpoint *endpoint)
         return;
     for (uint32_t i = 0; i < endpoint->fabric->settings.degree; i++)
         port_clear(endpoint, &endpoint->ports[i]);
-    if (endpoint->spare)
-        endpoint_release(endpoint, endpoint->spare);
     map_clear(&endpoint->channels, free_channel);
     map_clear(&endpoint->relay_flows, free);
     free(endpoint->liveness.neighbours);
@@ -318,15 +316,16 @@ static struct channel *channel_for(struct endpoint *endpoint, const struct frame
     return endpoint->last_channel;
 }
 
-/* Returns whether the frame was passed on to something that will release it. */
-static bool dispatch(struct endpoint *endpoint, struct frame *frame)
+/* Handles the first frame. Returns how many were passed on to something that will release them. */
+static uint32_t dispatch(struct endpoint *endpoint, struct frame *const *frames, uint32_t count)
 {
+    struct frame *frame = frames[0];
     const struct frame_header *header = frame->header;
     uint32_t rank = endpoint->config.rank;
 
     if (!is_well_formed(frame)) {
         endpoint->counters.dropped_foreign++;
-        return false;
+        return 0;
     }
     enum frame_kind kind = frame_kind(frame);
 
@@ -335,31 +334,31 @@ static bool dispatch(struct endpoint *endpoint, struct frame *frame)
         endpoint->counters.dropped_foreign++;
         if (kind == FRAME_HEARTBEAT)
             liveness_on_stranger(endpoint, frame);
-        return false;
+        return 0;
     }
     if (kind >= FRAME_HEARTBEAT) {
         liveness_on_frame(endpoint, frame);
     } else if (endpoint->failure || endpoint->liveness.parting == PARTING_SAID) {
-        return false;
+        return 0;
     }
     if (header->destination != rank) {
         /* Ranks that disagree on the fabric could pass a frame round for ever. */
         if (endpoint->failure == -EPROTO)
-            return false;
+            return 0;
         relay(endpoint, frame);
-        return true;
+        return 1;
     }
     struct channel *channel = kind < FRAME_HEARTBEAT ? channel_for(endpoint, header) : NULL;
 
     if (!channel)
-        return false;
+        return 0;
     if (kind == FRAME_DATA)
-        channel_on_data(channel, frame);
-    else if (kind == FRAME_ACK)
+        return channel_on_data(channel, frames, count);
+    if (kind == FRAME_ACK)
         channel_on_ack(channel, frame);
     else
         channel_on_probe(channel, frame);
-    return kind == FRAME_DATA;
+    return 0;
 }
 
 int64_t endpoint_poll(struct endpoint *endpoint, int64_t now)
@@ -368,9 +367,13 @@ int64_t endpoint_poll(struct endpoint *endpoint, int64_t now)
     uint32_t count = endpoint->transport->ops->receive(endpoint->transport, frames);
 
     endpoint->now = now;
-    for (uint32_t i = 0; i < count; i++)
-        if (!dispatch(endpoint, frames[i]))
+    for (uint32_t i = 0; i < count;) {
+        uint32_t passed_on = dispatch(endpoint, frames + i, count - i);
+
+        if (!passed_on)
             endpoint_release(endpoint, frames[i]);
+        i += MAX(passed_on, 1);
+    }
     /* Nobody is judged silent while their frames may be waiting to be read. */
     if (count < TRANSPORT_BURST ||
         now - endpoint->liveness.beat_at > endpoint->liveness.interval_ns) {

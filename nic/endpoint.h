@@ -17,9 +17,11 @@ struct endpoint;
 /* Slices between this rank and one peer, in order, both ways. Lanes differ in their path. */
 struct channel;
 
-struct slice {
-    const void *payload; /* unused when the transport carries none */
-    uint32_t bytes;
+/* Slices in a row that have one size and one tag. Work is done once for a run, not for each. */
+struct slice_run {
+    const void *payload; /* of them all, end to end; unused when the transport carries none */
+    uint32_t count;
+    uint32_t bytes; /* of each */
     struct frame_tag tag;
     bool is_last; /* nothing more is planned on this channel for now */
 };
@@ -29,11 +31,16 @@ struct slice {
  * queued twice. A callback may wake channels and fail the endpoint, but not poll it.
  */
 struct endpoint_user {
-    /* Describes the next slice. After false, it is asked again only once the sender is woken. */
-    bool (*produce)(void *sender, struct slice *slice);
-    /* Uses the next slice. After false, it is offered again once the receiver is woken. */
-    bool (*consume)(void *receiver, const struct slice *slice);
-    /* The peer has consumed every slice produced so far. */
+    /* Describes the next slices. After false, it is asked again only once the sender is woken. */
+    bool (*offer)(void *sender, struct slice_run *run);
+    /* The first @p count of those have been framed. */
+    void (*taken)(void *sender, uint32_t count);
+    /*
+     * Uses the first of a run of slices, straight from their frames, and returns how many. After 0,
+     * they are offered again once the receiver is woken.
+     */
+    uint32_t (*consume)(void *receiver, struct frame *const *frames, uint32_t count);
+    /* The peer has consumed every slice taken so far. */
     void (*drained)(void *sender);
     /* A neighbour's heartbeat carried what it passed to endpoint_announce(). */
     void (*announced)(void *context, uint32_t rank, struct frame_tag tag);

@@ -146,7 +146,6 @@ struct endpoint {
     struct port *busy_ports;
     uint32_t data_ports;
     uint32_t paced_ports;
-    struct frame *spare; /* allocated for a slice that was not ready */
 
     struct map channels;
     struct channel *last_channel; /* frames come in trains */
@@ -214,6 +213,12 @@ static inline void endpoint_release(struct endpoint *endpoint, struct frame *fra
     endpoint->transport->ops->release(endpoint->transport, frame);
 }
 
+static inline void port_stage(struct port *port, struct frame *frame, int64_t now)
+{
+    link_stamp(&port->link, now, frame->length);
+    port->staged[port->staged_count++] = frame;
+}
+
 /* port.c */
 void port_send_urgent(struct endpoint *endpoint, struct port *port, struct frame *frame);
 void port_queue_flow(struct endpoint *endpoint, struct flow *flow);
@@ -227,12 +232,14 @@ enum channel_offer {
     OFFER_NOTHING,
     OFFER_NO_BUFFER,
 };
-enum channel_offer channel_next_frame(struct channel *channel, struct frame **frame);
+/* Stages up to @p most frames on the channel's port. */
+enum channel_offer channel_stage(struct channel *channel, uint32_t most);
 void channel_on_ack(struct channel *channel, const struct frame *frame);
 void channels_probe(struct endpoint *endpoint);
 
-/* channel_receive.c. channel_on_data() takes the frame. */
-void channel_on_data(struct channel *channel, struct frame *frame);
+/* channel_receive.c */
+/* Takes the first frame, and any after it that are of one run with it. Returns how many in all. */
+uint32_t channel_on_data(struct channel *channel, struct frame *const *frames, uint32_t count);
 void channel_on_probe(struct channel *channel, const struct frame *frame);
 void channels_consume_woken(struct endpoint *endpoint);
 void channels_send_acks(struct endpoint *endpoint);

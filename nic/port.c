@@ -28,15 +28,16 @@ void port_queue_flow(struct endpoint *endpoint, struct flow *flow)
     mark_busy(endpoint, flow->port);
 }
 
-static enum channel_offer next_relayed(struct endpoint *endpoint, struct flow *flow,
-                                       struct frame **frame)
+static enum channel_offer stage_relayed(struct endpoint *endpoint, struct flow *flow)
 {
     struct frame *first = flow->relayed.first;
 
     if (!first)
         return OFFER_NOTHING;
-    *frame = first->on_heap ? endpoint_copy_frame(endpoint, first) : first;
-    if (!*frame)
+
+    struct frame *frame = first->on_heap ? endpoint_copy_frame(endpoint, first) : first;
+
+    if (!frame)
         return OFFER_NO_BUFFER;
     frame_queue_pop(&flow->relayed);
     endpoint->relay_backlog--;
@@ -44,13 +45,16 @@ static enum channel_offer next_relayed(struct endpoint *endpoint, struct flow *f
         endpoint_release_kept(endpoint, first);
     else
         endpoint->kept--;
+    port_stage(flow->port, frame, endpoint->now);
     return OFFER_FRAME;
 }
 
-static void stage(struct port *port, struct frame *frame, int64_t now)
+/* A flow that has the port to itself takes all its turns at once. */
+static uint32_t turn_frames(const struct port *port, const struct flow *flow, int64_t now)
 {
-    link_stamp(&port->link, now, frame->length);
-    port->staged[port->staged_count++] = frame;
+    if (STAILQ_NEXT(flow, turn))
+        return 1;
+    return MIN(TRANSPORT_BURST - port->staged_count, link_room(&port->link, now));
 }
 
 /*
@@ -63,12 +67,12 @@ static bool fill(struct endpoint *endpoint, struct port *port)
     struct flow *flow;
 
     while (port->staged_count < TRANSPORT_BURST && port->urgent.first)
-        stage(port, frame_queue_pop(&port->urgent), now);
+        port_stage(port, frame_queue_pop(&port->urgent), now);
     while (port->staged_count < TRANSPORT_BURST && (flow = STAILQ_FIRST(&port->flows)) &&
            link_has_room(&port->link, now)) {
-        struct frame *frame;
-        enum channel_offer offer = flow->channel ? channel_next_frame(flow->channel, &frame)
-                                                 : next_relayed(endpoint, flow, &frame);
+        enum channel_offer offer = flow->channel
+                                       ? channel_stage(flow->channel, turn_frames(port, flow, now))
+                                       : stage_relayed(endpoint, flow);
 
         if (offer == OFFER_NO_BUFFER)
             return false;
@@ -77,7 +81,6 @@ static bool fill(struct endpoint *endpoint, struct port *port)
                 port->starved_ns += now - port->dry_since;
                 port->dry_since = 0;
             }
-            stage(port, frame, now);
             if (!STAILQ_NEXT(flow, turn))
                 continue;
         }

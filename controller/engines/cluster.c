@@ -14,14 +14,13 @@
 #define IDLE_BEATS_LIMIT 20000U
 
 struct host {
-    struct sim_ports ports;
+    struct sim_ports *ports;
     struct cluster *cluster;
     struct executor *executor;
     struct host *next_runnable;
     uint32_t rank;
     bool is_runnable;
-    bool
-        is_backlogged; /* so that it takes its frames in trains, which is far quicker to simulate */
+    bool takes_trains; /* frames for it wait for its next poll, which is far quicker to simulate */
     uint32_t calls;
     int64_t paused_until;
 };
@@ -34,7 +33,6 @@ struct cluster {
     struct timers wakeups; /* by host */
     struct host *runnable;
     size_t calls;
-    uint64_t idle_beats;
     bool holds_frames_back;
     int64_t darken_at;
     struct random random;
@@ -64,34 +62,33 @@ static void deliver_later(struct host *host, struct frame *frame)
         ready_at += cluster->config.costs.relay_latency_ns;
     if (happens(cluster, faults->reordering))
         ready_at += (int64_t)(random_unit(&cluster->random) * (double)faults->reorder_ns);
-    sim_ports_delay(&host->ports, frame, ready_at);
+    sim_ports_delay(host->ports, frame, ready_at);
+}
+
+static void hold_back(struct host *host, struct frame *frame)
+{
+    struct frame *twin = happens(host->cluster, host->cluster->config.faults.duplication)
+                             ? sim_frame_clone(host->ports, frame)
+                             : NULL;
+
+    deliver_later(host, frame);
+    if (twin)
+        deliver_later(host, twin);
 }
 
 static int deliver(void *context, struct port_ref port, void **frames, uint32_t count)
 {
     struct cluster *cluster = context;
     struct host *host = &cluster->hosts[port.node];
-    bool wakes = !host->is_backlogged || cluster->holds_frames_back;
+    bool wakes = !host->takes_trains;
 
-    for (uint32_t i = 0; i < count; i++) {
-        struct frame *frame = frames[i];
-
-        wakes |= frame->header->destination != host->rank;
-        if (frame_kind(frame) == FRAME_DATA)
-            cluster->idle_beats = 0;
-        cluster->idle_beats += frame_kind(frame) == FRAME_HEARTBEAT;
-        if (!cluster->holds_frames_back) {
-            frame_queue_push(&host->ports.inbox, frame);
-            continue;
-        }
-        struct frame *twin = happens(cluster, cluster->config.faults.duplication)
-                                 ? sim_frame_clone(&host->ports, frame)
-                                 : NULL;
-
-        deliver_later(host, frame);
-        if (twin)
-            deliver_later(host, twin);
-    }
+    for (uint32_t i = 0; i < count && !wakes; i++)
+        wakes = ((const struct frame *)frames[i])->header->destination != host->rank;
+    if (cluster->holds_frames_back)
+        for (uint32_t i = 0; i < count; i++)
+            hold_back(host, frames[i]);
+    else
+        sim_ports_accept(host->ports, frames, count);
     if (wakes)
         make_runnable(host);
     return (int)count;
@@ -124,9 +121,9 @@ static bool start_hosts(struct cluster *cluster, struct pace pace)
         host->cluster = cluster;
         host->rank = endpoint.rank;
         host->paused_until = -1;
-        endpoint.transport = &host->ports.transport;
-        if (!sim_ports_open(&host->ports, &cluster->medium, cluster->fabric, endpoint.rank,
-                            config->carries_payload))
+        host->ports = &cluster->medium.hosts[endpoint.rank];
+        endpoint.transport = &host->ports->transport;
+        if (!sim_ports_open(&cluster->medium, endpoint.rank, config->carries_payload))
             return false;
         host->executor = executor_create(&endpoint, 0);
         if (!host->executor)
@@ -151,14 +148,14 @@ struct cluster *cluster_create(const struct cluster_config *config)
     *cluster = (struct cluster){
         .config = *config,
         .fabric = fabric,
-        .medium = {.network = network_create(&driver), .mtu = fabric->settings.mtu},
+        .medium = {fabric, network_create(&driver), ARRAY_NEW(struct sim_ports, fabric->hosts)},
         .hosts = ARRAY_NEW(struct host, fabric->hosts),
         .holds_frames_back =
             config->costs.relay_latency_ns || faults->duplication > 0 || faults->reordering > 0,
         .darken_at = faults->dark_until ? faults->dark_from : TIME_NEVER,
         .random = {faults->seed},
     };
-    if (!cluster->medium.network || !cluster->hosts ||
+    if (!cluster->medium.network || !cluster->medium.hosts || !cluster->hosts ||
         !timers_init(&cluster->wakeups, fabric->hosts) ||
         network_patch(cluster->medium.network, fabric, pace, NULL) < 0 ||
         !start_hosts(cluster, pace)) {
@@ -176,15 +173,16 @@ void cluster_free(struct cluster *cluster)
     if (!cluster)
         return;
     for (uint32_t i = 0; cluster->hosts && i < cluster->fabric->hosts; i++) {
-        struct transport *transport = &cluster->hosts[i].ports.transport;
+        struct host *host = &cluster->hosts[i];
 
-        executor_free(cluster->hosts[i].executor);
-        if (transport->ops)
-            transport->ops->close(transport);
+        executor_free(host->executor);
+        if (host->ports)
+            host->ports->transport.ops->close(&host->ports->transport);
     }
     network_free(cluster->medium.network);
     sim_medium_clear(&cluster->medium);
     timers_free(&cluster->wakeups);
+    free(cluster->medium.hosts);
     free(cluster->hosts);
     free(cluster);
 }
@@ -231,18 +229,32 @@ static void run_host(struct cluster *cluster, struct host *host)
     int64_t next = cluster->config.faults.pause_ns ? pause_of(cluster, host) : now;
 
     if (next <= now) {
-        int64_t ripe_at = cluster->holds_frames_back ? sim_ports_ripen(&host->ports) : TIME_NEVER;
+        int64_t ripe_at = cluster->holds_frames_back ? sim_ports_ripen(host->ports) : TIME_NEVER;
 
+        sim_ports_collect(host->ports);
         while (next <= now)
             next = executor_poll(host->executor, now);
         next = MIN(next, ripe_at);
-        host->is_backlogged = executor_is_backlogged(host->executor);
+        host->takes_trains = !cluster->holds_frames_back && executor_is_backlogged(host->executor);
+        sim_ports_mute(host->ports, host->takes_trains);
     }
     /* A wake-up that has become too early is left: a needless poll is cheaper than moving it. */
     int64_t set_for = timers_get(&cluster->wakeups, host->rank);
 
     if (next < set_for || set_for <= now)
         timers_set(&cluster->wakeups, host->rank, next);
+}
+
+static void darken(struct cluster *cluster)
+{
+    const struct cluster_faults *faults = &cluster->config.faults;
+    uint32_t far_node = cluster->fabric->circuits[faults->dark_circuit].to.node;
+
+    /* What has arrived is not lost. */
+    if (!fabric_is_switch(cluster->fabric, far_node))
+        sim_ports_collect(cluster->hosts[far_node].ports);
+    network_darken(cluster->medium.network, faults->dark_circuit, faults->dark_until);
+    cluster->darken_at = TIME_NEVER;
 }
 
 /* Moves the clock to the next event. False if there is none. */
@@ -258,9 +270,7 @@ static bool advance(struct cluster *cluster)
     /* A frame that was held up in a switch is due in the past. */
     cluster->medium.now = MAX(cluster->medium.now, now);
     if (now == cluster->darken_at) {
-        network_darken(network, cluster->config.faults.dark_circuit,
-                       cluster->config.faults.dark_until);
-        cluster->darken_at = TIME_NEVER;
+        darken(cluster);
     } else if (now == release_at) {
         network_poll(network, cluster->medium.now);
     } else {
@@ -273,7 +283,7 @@ int cluster_run(struct cluster *cluster, struct error *err)
 {
     uint64_t idle_limit = (uint64_t)IDLE_BEATS_LIMIT * cluster->fabric->circuit_count;
 
-    cluster->idle_beats = 0;
+    cluster->medium.idle_beats = 0;
     while (cluster->calls || cluster->runnable) {
         struct host *host = cluster->runnable;
 
@@ -283,7 +293,7 @@ int cluster_run(struct cluster *cluster, struct error *err)
             run_host(cluster, host);
         } else if (cluster->medium.is_out_of_memory) {
             return error_no_memory(err);
-        } else if (cluster->idle_beats > idle_limit || !advance(cluster)) {
+        } else if (cluster->medium.idle_beats > idle_limit || !advance(cluster)) {
             return error_set(err, EDEADLK, "the simulation is stuck, with %zu calls unfinished",
                              cluster->calls);
         }

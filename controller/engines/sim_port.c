@@ -38,7 +38,8 @@ static struct frame *sim_allocate(struct transport *transport, uint32_t payload_
     struct frame *spare = medium->spare[is_full_size];
     struct sim_frame *frame =
         spare ? sim_frame_of(spare)
-              : malloc(sizeof(*frame) + (is_full_size ? medium->mtu : SMALL_PAYLOAD));
+              : malloc(sizeof(*frame) +
+                       (is_full_size ? medium->fabric->settings.mtu : SMALL_PAYLOAD));
 
     if (!frame) {
         medium->is_out_of_memory = true;
@@ -74,7 +75,8 @@ static void sim_hold(struct frame *frame)
 
 struct frame *sim_frame_clone(struct sim_ports *ports, const struct frame *frame)
 {
-    uint32_t room = sim_frame_of(frame)->is_full_size ? ports->medium->mtu : SMALL_PAYLOAD;
+    uint32_t room =
+        sim_frame_of(frame)->is_full_size ? ports->medium->fabric->settings.mtu : SMALL_PAYLOAD;
     struct frame *clone = sim_allocate(&ports->transport, room);
 
     if (clone) {
@@ -84,33 +86,110 @@ struct frame *sim_frame_clone(struct sim_ports *ports, const struct frame *frame
     return clone;
 }
 
+void sim_ports_accept(struct sim_ports *ports, void *const *frames, uint32_t count)
+{
+    if (ports->inbox_end + count > ports->inbox_capacity &&
+        !ARRAY_RESERVE(ports->inbox, ports->inbox_capacity, ports->inbox_end + count)) {
+        ports->medium->is_out_of_memory = true;
+        while (count)
+            sim_frame_release(ports->medium, frames[--count]);
+        return;
+    }
+    void **place = ports->inbox + ports->inbox_end;
+
+    for (uint32_t i = 0; i < count; i++) {
+        __builtin_prefetch(frames[i]);
+        __builtin_prefetch((char *)frames[i] + 64);
+        place[i] = frames[i];
+    }
+    ports->inbox_end += count;
+}
+
+static void collect(struct sim_medium *medium, uint32_t circuit, uint32_t host)
+{
+    void *frames[NETWORK_BURST];
+    uint32_t count;
+
+    do {
+        count = network_collect(medium->network, circuit, medium->now, frames);
+        if (count)
+            sim_ports_accept(&medium->hosts[host], frames, count);
+    } while (count == NETWORK_BURST);
+}
+
+void sim_ports_collect(struct sim_ports *ports)
+{
+    const struct fabric *fabric = ports->medium->fabric;
+
+    if (!ports->is_muted)
+        return;
+    for (uint32_t i = fabric->first_in[ports->rank]; i < fabric->first_in[ports->rank + 1]; i++)
+        collect(ports->medium, fabric->incoming[i], ports->rank);
+}
+
+void sim_ports_mute(struct sim_ports *ports, bool muted)
+{
+    const struct fabric *fabric = ports->medium->fabric;
+
+    muted &= !ports->relays;
+    if (muted == ports->is_muted)
+        return;
+    sim_ports_collect(ports);
+    ports->is_muted = muted;
+    /* What a switch sends is not seen here, and might have to be relayed. */
+    for (uint32_t i = fabric->first_in[ports->rank]; i < fabric->first_in[ports->rank + 1]; i++)
+        if (!fabric_is_switch(fabric, fabric->circuits[fabric->incoming[i]].from.node))
+            network_mute(ports->medium->network, fabric->incoming[i], muted);
+}
+
 static uint32_t sim_send(struct transport *transport, uint32_t port, struct frame **frames,
                          uint32_t count)
 {
     const struct sim_ports *ports = ports_of(transport);
     struct sim_medium *medium = ports->medium;
+    struct sim_outlet *outlet = &ports->outlets[port];
     uint32_t lengths[TRANSPORT_BURST];
     void *parcels[TRANSPORT_BURST];
+    bool goes_further = false;
+
+    /* Frames that have arrived must take no room, and must not count towards the peak queue. */
+    if (outlet->may_be_muted)
+        collect(medium, outlet->circuit, outlet->far_node);
+
     /* A live port's ring holds what the read-ahead does not, so only a full circuit pushes back. */
-    uint32_t room = network_room(medium->network, ports->circuits[port], TIME_NEVER);
+    uint32_t room = network_room(medium->network, outlet->circuit, TIME_NEVER);
 
     count = MIN(count, room);
+    if (!count)
+        return 0;
     for (uint32_t i = 0; i < count; i++) {
         parcels[i] = frames[i];
         lengths[i] = frames[i]->length;
+        goes_further |= frames[i]->header->destination != outlet->far_node;
     }
-    if (count)
-        network_send(medium->network, ports->circuits[port], parcels, lengths, count, medium->now);
+    /* The last frame is enough to go by: in a cluster that is stuck, few leave at a time. */
+    if (frame_kind(frames[count - 1]) == FRAME_DATA)
+        medium->idle_beats = 0;
+    medium->idle_beats += frame_kind(frames[count - 1]) == FRAME_HEARTBEAT;
+    if (goes_further && outlet->may_be_muted) {
+        outlet->may_be_muted = false;
+        medium->hosts[outlet->far_node].relays = true;
+        sim_ports_mute(&medium->hosts[outlet->far_node], false);
+    }
+    network_send(medium->network, outlet->circuit, parcels, lengths, count, medium->now);
     return count;
 }
 
 static uint32_t sim_receive(struct transport *transport, struct frame **frames)
 {
-    struct frame_queue *inbox = &ports_of(transport)->inbox;
-    uint32_t count = 0;
+    struct sim_ports *ports = ports_of(transport);
+    uint32_t count = (uint32_t)MIN(ports->inbox_end - ports->inbox_read, TRANSPORT_BURST);
 
-    while (count < TRANSPORT_BURST && inbox->first)
-        frames[count++] = frame_queue_pop(inbox);
+    for (uint32_t i = 0; i < count; i++)
+        frames[i] = ports->inbox[ports->inbox_read + i];
+    ports->inbox_read += count;
+    if (ports->inbox_read == ports->inbox_end)
+        ports->inbox_read = ports->inbox_end = 0;
     return count;
 }
 
@@ -119,18 +198,23 @@ static void sim_close(struct transport *transport)
     struct sim_ports *ports = ports_of(transport);
     struct frame *frame;
 
-    while ((frame = frame_queue_pop(&ports->inbox)) || (frame = frame_queue_pop(&ports->delayed)))
+    while (ports->inbox_read < ports->inbox_end)
+        sim_frame_release(ports->medium, ports->inbox[ports->inbox_read++]);
+    while ((frame = frame_queue_pop(&ports->delayed)))
         sim_frame_release(ports->medium, frame);
-    free(ports->circuits);
+    free(ports->inbox);
+    free(ports->outlets);
 }
 
 static const struct transport_ops sim_ops = {
     sim_allocate, sim_release, sim_hold, sim_send, sim_receive, NULL, sim_close,
 };
 
-bool sim_ports_open(struct sim_ports *ports, struct sim_medium *medium, const struct fabric *fabric,
-                    uint32_t rank, bool carries_payload)
+bool sim_ports_open(struct sim_medium *medium, uint32_t rank, bool carries_payload)
 {
+    const struct fabric *fabric = medium->fabric;
+    struct sim_ports *ports = &medium->hosts[rank];
+
     *ports = (struct sim_ports){
         .transport = {.ops = &sim_ops,
                       .carries_payload = carries_payload,
@@ -139,11 +223,19 @@ bool sim_ports_open(struct sim_ports *ports, struct sim_medium *medium, const st
                       .retry_ns = RETRY_NS,
                       .response_slack_ns = RESPONSE_SLACK_NS},
         .medium = medium,
-        .circuits = ARRAY_NEW(uint32_t, fabric->settings.degree),
+        .outlets = ARRAY_NEW(struct sim_outlet, fabric->settings.degree),
+        .rank = rank,
     };
-    for (uint32_t port = 0; ports->circuits && port < fabric->settings.degree; port++)
-        ports->circuits[port] = fabric_circuit_from(fabric, (struct port_ref){rank, port});
-    return ports->circuits != NULL;
+    for (uint32_t port = 0; ports->outlets && port < fabric->settings.degree; port++) {
+        struct sim_outlet *outlet = &ports->outlets[port];
+
+        outlet->circuit = fabric_circuit_from(fabric, (struct port_ref){rank, port});
+        if (outlet->circuit == NO_CIRCUIT)
+            continue;
+        outlet->far_node = fabric->circuits[outlet->circuit].to.node;
+        outlet->may_be_muted = !fabric_is_switch(fabric, outlet->far_node);
+    }
+    return ports->outlets != NULL;
 }
 
 void sim_ports_delay(struct sim_ports *ports, struct frame *frame, int64_t ready_at)
@@ -168,7 +260,7 @@ int64_t sim_ports_ripen(struct sim_ports *ports)
 
         if (ready_at > ports->medium->now)
             return ready_at;
-        frame_queue_push(&ports->inbox, frame_queue_pop(&ports->delayed));
+        sim_ports_accept(ports, &(void *){frame_queue_pop(&ports->delayed)}, 1);
     }
     return TIME_NEVER;
 }

@@ -185,3 +185,25 @@ Test(network, a_patch_drops_what_a_moved_circuit_holds_and_costs_the_rest_nothin
     cr_assert_eq(wire.arrived_at[2], 4000);
     fabric_free(first);
 }
+
+Test(network, a_muted_circuit_keeps_what_is_due_until_it_is_collected, .fini = stop)
+{
+    void *frames[NETWORK_BURST];
+
+    start("ring:3@rate=8G,latency=0ns", (struct pace){1, 0}, 0);
+    send_frames(0, 5, 976);
+    cr_assert_eq(network_collect(wire.network, 0, 1000, frames), 0, "it is not muted yet");
+    network_mute(wire.network, 0, true);
+    run_until(2999);
+    cr_assert_eq(wire.arrived, 0);
+
+    wire.arrived = network_collect(wire.network, 0, wire.now, frames);
+    cr_assert_eq(wire.arrived, 2);
+    cr_assert_eq(frames[1], &wire.frames[1]);
+    cr_assert_eq(network_circuit(wire.network, 0).counters.wire_bytes, 2000);
+
+    network_mute(wire.network, 0, false);
+    run_until(NS_PER_MS);
+    cr_assert_eq(wire.arrived, 5);
+    cr_assert_eq(wire.arrived_at[2], 3000);
+}
