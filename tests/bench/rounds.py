@@ -35,6 +35,7 @@ class Plan:
     rounds: int  # or None, for each row's own number
     seconds: float
     searches: bool
+    overrides: dict
 
     def alternate(self, rounds, *measures):
         """Returns each measure's results. The order is reversed in every other round."""
@@ -47,11 +48,12 @@ class Plan:
         return results
 
     def settings(self, name, choices, speed, **found):
-        """The first of each setting's choices, or else what is in `found`.
+        """The first of each setting's choices, unless `found` or the user names another.
 
         A search goes on from there: it tries each setting's other choices, and keeps the fastest.
         """
         best = {setting: values[0] for setting, values in choices.items()} | found
+        best |= {setting: value for setting, value in self.overrides.items() if setting in best}
         if not self.searches:
             return best
 

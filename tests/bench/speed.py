@@ -65,6 +65,9 @@ def parse_options():
     parser.add_argument("--seconds", type=float, default=0.5, help="of one turn, roughly (0.5)")
     parser.add_argument("--search", action="store_true",
                         help="first try the peers' other settings, and use the fastest")
+    parser.add_argument("--set", type=lambda text: text.partition("=")[::2], action="append",
+                        default=[], metavar="SETTING=VALUE",
+                        help="replace a setting that --search names, such as layout=split")
     parser.add_argument("--markdown", action="store_true", help="print a Markdown table")
     options = parser.parse_args()
     if unknown := set(options.rows) - set(ROWS):
@@ -76,7 +79,7 @@ def parse_options():
 
 def main():
     options = parse_options()
-    plan = Plan(options.rounds, options.seconds, options.search)
+    plan = Plan(options.rounds, options.seconds, options.search, dict(options.set))
     notes = []
     good = True
     # Leave through the blocks that stop what was started.

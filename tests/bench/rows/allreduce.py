@@ -12,7 +12,6 @@ OPEN_MPI = {
     "btl_tcp_links": (1, 2),
     "coll_tuned_allreduce_algorithm_segmentsize": (MIB, MIB // 4),
 }
-FOUND = {}
 
 
 def mpirun(ranks, settings):
@@ -26,7 +25,7 @@ def mpirun(ranks, settings):
             *(word for name, value in mca.items() for word in ("--mca", name, value))]
 
 
-def compare(plan, ranks, size, calls_per_s):
+def compare(plan, ranks, size, calls_per_s, algorithm):
     calls = max(2, round(calls_per_s * plan.seconds / ranks))
     warm_ups = 1 + calls // 10
 
@@ -35,7 +34,7 @@ def compare(plan, ranks, size, calls_per_s):
                             MPI_PROGRAM, size, warm_ups, calls))
 
     best = plan.settings(f"Open MPI, {ranks} ranks, {size} B", OPEN_MPI,
-                         lambda settings: 1e6 / mpi_us(settings), **FOUND.get((ranks, size), {}))
+                         lambda settings: 1e6 / mpi_us(settings), algorithm=algorithm)
     # Loopback joins every pair of ranks too.
     with daemon(f"complete:{ranks}", *UNSHAPED) as folder:
         return plan.alternate(5, lambda: perf_us(folder, size, warm_ups, calls, "-z", 2),
@@ -44,11 +43,13 @@ def compare(plan, ranks, size, calls_per_s):
 
 def large(plan):
     for ranks in 4, 8:
-        ours, theirs = ([us / 1000 for us in times] for times in compare(plan, ranks, 16 * MIB, 100))
-        yield Comparison(f"16 MiB all-reduce, {ranks} ranks", "ms", ours, "Open MPI", theirs, 1.25, 2)
+        ours, theirs = ([us / 1000 for us in times]
+                        for times in compare(plan, ranks, 16 * MIB, 100, "segmented-ring"))
+        yield Comparison(f"16 MiB all-reduce, {ranks} ranks", "ms", ours, "Open MPI", theirs,
+                         1.25, 2)
 
 
 def small(plan):
     for ranks in 4, 8:
-        ours, theirs = compare(plan, ranks, 8, 30000)
+        ours, theirs = compare(plan, ranks, 8, 30000, "linear")
         yield Comparison(f"8 B all-reduce, {ranks} ranks", "us", ours, "Open MPI", theirs, 1.0, 2)

@@ -18,11 +18,12 @@ EAL = "--no-huge --no-pci --no-shconf --no-telemetry"
 
 # The client chooses the rings, so all forwarders get the ones on which testpmd is fastest.
 RINGS = {
-    "layout": ("split,in-order", "split", "split,in-order,mergeable", "packed", "packed,in-order"),
-    "slots": (256, 512, 1024),
+    "layout": ("packed,in-order", "packed", "split", "split,in-order", "split,mergeable"),
+    "slots": (256, 1024),
 }
-TESTPMD = {"burst": (32, 16, 64, 128), "mbcache": (250, 64, 512)}
-OVS = {"tx-flush-interval": (0, 50), "emc-insert-inv-prob": (100, 1, 0)}
+TESTPMD = {"burst": (128, 64, 32), "mbcache": (250, 512)}
+OVS = {"tx-flush-interval": (0, 50)}
+OVS_FOUND = {64: {"tx-flush-interval": 50}}
 
 
 def cores():
@@ -38,6 +39,7 @@ def stream(folder, length, seconds, rings):
                              *PORTS, length, seconds, rings["slots"], rings["layout"], cwd=folder))
 
 
+@contextlib.contextmanager
 def stopped_between_turns(process, folder):
     """A peer polls without rest, on the core that the others need."""
     def turn(*arguments):
@@ -49,7 +51,10 @@ def stopped_between_turns(process, folder):
 
     wait_until(lambda: (folder / PORTS[1]).exists(), "a peer's sockets")
     turn(LENGTHS[0], 0.01, {setting: values[0] for setting, values in RINGS.items()})
-    return turn
+    try:
+        yield turn
+    finally:
+        process.kill()  # testpmd would take seconds to go
 
 
 @contextlib.contextmanager
@@ -67,7 +72,8 @@ def testpmd(settings):
     with scratch() as folder, running(
             *command.split(), cwd=folder, env=os.environ | {"RUNTIME_DIRECTORY": str(folder)},
             stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        yield stopped_between_turns(process, folder)
+        with stopped_between_turns(process, folder) as turn:
+            yield turn
 
 
 @contextlib.contextmanager
@@ -94,7 +100,7 @@ def ovs(settings):
                   f"ofport_request={number}")
         # A flow that matches only the port is found by OVS's quickest look-up, the simple match.
         output("ovs-ofctl", "add-flow", "panel", "in_port=1,actions=output:2", env=env)
-        yield stopped_between_turns(process, folder)
+        yield stack.enter_context(stopped_between_turns(process, folder))
 
 
 def compare_at(plan, length):
@@ -105,11 +111,12 @@ def compare_at(plan, length):
 
     best = plan.settings(f"testpmd, {length} B", RINGS | TESTPMD,
                          lambda settings: speed(testpmd(settings), settings))
-    best_ovs = plan.settings(f"OVS, {length} B", OVS, lambda settings: speed(ovs(settings), best))
+    best_ovs = plan.settings(f"OVS, {length} B", OVS, lambda settings: speed(ovs(settings), best),
+                             **OVS_FOUND.get(length, {}))
     with contextlib.ExitStack() as stack:
         turns = map(stack.enter_context, (testpmd(best), switchd(*UNSHAPED),
                                           switchd(*OUT_OF_REACH), ovs(best_ovs)))
-        results = plan.alternate(9, *(functools.partial(turn, length, plan.seconds, best)
+        results = plan.alternate(15, *(functools.partial(turn, length, plan.seconds / 3, best)
                                       for turn in turns))
     if any(run["lost"] for run in results[1] + results[2]):
         raise RuntimeError("weft-switchd lost frames")
