@@ -122,6 +122,6 @@ foreach suite, sources : {'unit': unit_test_sources, 'system': system_test_sourc
     link_with: [controller, topologies, core], dependencies: controller_deps + [criterion],
   )
 endforeach
-foreach folder : ['programs/daemon', 'programs/library', 'programs/tune', 'bench']
+foreach folder : ['programs/daemon', 'programs/library', 'programs/tune', 'bench', 'fuzz']
   subdir('tests' / folder)
 endforeach

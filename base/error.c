@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/plain_text.h"
+
 void error_format(struct error *err, const char *format, ...)
 {
     va_list arguments;
@@ -50,7 +52,7 @@ void error_format_errno(struct error *err, const char *format, ...)
 enum exit_status error_exit_status(const char *program, int rc, const struct error *err)
 {
     if (rc < 0) {
-        fprintf(stderr, "%s: %s\n", program, err->text);
+        fprintf(stderr, "%s: %s\n", program, plain_lines(err->text).text);
         return rc == -EINVAL ? EXIT_BAD_INPUT : EXIT_RUN_FAILED;
     }
     if (fflush(stdout) != 0 || ferror(stdout)) {

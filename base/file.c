@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -12,40 +13,54 @@
 #include "base/units.h"
 
 #define READ_STEP ((size_t)64 << 10)
+#define WRITER_PATIENCE_MS 2000
 #define DRAFT_MAX (PATH_MAX + 32)
+#define PERMISSION_BITS 0777
 
-static int read_stream(FILE *in, char **bytes, size_t *length, struct error *err)
+static int refuse_size(struct error *err)
 {
+    return error_input(err, "the file is over the limit of %s", format_size(FILE_SIZE_LIMIT).text);
+}
+
+/* @p in does not block, so that a named pipe with no writer ends in an error and not in a wait. */
+static int read_all(int in, char **bytes, size_t *length, struct error *err)
+{
+    struct pollfd readable = {in, POLLIN};
     size_t capacity = 0;
     struct stat status;
-    bool too_large = fstat(fileno(in), &status) == 0 && (size_t)status.st_size > FILE_SIZE_LIMIT;
 
-    while (!too_large) {
+    if (fstat(in, &status) == 0 && (size_t)status.st_size > FILE_SIZE_LIMIT)
+        return refuse_size(err);
+    while (*length <= FILE_SIZE_LIMIT) {
+        bool is_quiet = poll(&readable, 1, WRITER_PATIENCE_MS) == 0;
+
         if (!ARRAY_RESERVE(*bytes, capacity, *length + READ_STEP + 1))
             return error_no_memory(err);
-        *length += fread(*bytes + *length, 1, READ_STEP, in);
-        (*bytes)[*length] = '\0';
-        if (ferror(in))
+
+        ssize_t count = read(in, *bytes + *length, READ_STEP);
+
+        if (count < 0 && errno != EAGAIN)
             return error_input(err, "%s", strerror(errno));
-        too_large = *length > FILE_SIZE_LIMIT;
-        if (feof(in) && !too_large)
-            return 0;
+        *length += (size_t)MAX(count, 0);
+        (*bytes)[*length] = '\0';
+        if (count == 0)
+            return is_quiet && !*length ? error_input(err, "nothing writes to this pipe") : 0;
     }
-    return error_input(err, "the file is over the limit of %s", format_size(FILE_SIZE_LIMIT).text);
+    return refuse_size(err);
 }
 
 int file_read(const char *path, char **bytes, size_t *length, struct error *err)
 {
-    FILE *in = fopen(path, "rbe");
+    int in = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 
     *bytes = NULL;
     *length = 0;
-    if (!in)
+    if (in < 0)
         return error_input(err, "%s: %s", path, strerror(errno));
 
-    int rc = read_stream(in, bytes, length, err);
+    int rc = read_all(in, bytes, length, err);
 
-    fclose(in);
+    close(in);
     if (rc < 0) {
         error_prefix(err, "%s", path);
         free(*bytes);
@@ -54,20 +69,33 @@ int file_read(const char *path, char **bytes, size_t *length, struct error *err)
     return rc;
 }
 
-static int write_stream(const char *path, const char *name, bool sync, file_writer_fn *writer,
-                        const void *content, struct error *err)
+struct output {
+    const char *name;
+    file_writer_fn *writer;
+    const void *content;
+};
+
+static int write_flushed(FILE *out, const struct output *output, struct error *err)
 {
-    FILE *out = fopen(path, "we");
+    int rc = output->writer(out, output->content, err);
 
+    if (rc == 0 && (fflush(out) != 0 || ferror(out)))
+        return error_system(err, "cannot write %s", output->name);
+    return rc;
+}
+
+/* @p out is NULL if it could not be opened. */
+static int write_and_close(FILE *out, bool sync, const struct output *output, struct error *err)
+{
     if (!out)
-        return error_system(err, "cannot write %s", name);
+        return error_system(err, "cannot write %s", output->name);
 
-    int rc = writer(out, content, err);
+    int rc = write_flushed(out, output, err);
 
-    if (rc == 0 && (fflush(out) != 0 || ferror(out) || (sync && fsync(fileno(out)) != 0)))
-        rc = error_system(err, "cannot write %s", name);
+    if (rc == 0 && sync && fsync(fileno(out)) != 0)
+        rc = error_system(err, "cannot write %s", output->name);
     if (fclose(out) != 0 && rc == 0)
-        rc = error_system(err, "cannot write %s", name);
+        rc = error_system(err, "cannot write %s", output->name);
     return rc;
 }
 
@@ -83,55 +111,80 @@ static int sync_folder_of(char *path, struct error *err)
     return rc;
 }
 
-/* Names the draft beside the file that @p path leads to, and returns that file. */
-static const char *name_draft(const char *path, char resolved[PATH_MAX], char draft[DRAFT_MAX])
+static bool is_standard_output(const struct stat *file)
 {
-    const char *target = realpath(path, resolved) ? resolved : path;
+    struct stat status;
 
-    snprintf(draft, DRAFT_MAX, "%s.%d.tmp", target, (int)getpid());
-    return target;
+    return fstat(STDOUT_FILENO, &status) == 0 && status.st_dev == file->st_dev &&
+           status.st_ino == file->st_ino;
+}
+
+/* A new file beside the one that a path leads to, whose place it is to take. */
+struct draft {
+    char target[PATH_MAX];
+    char path[DRAFT_MAX];
+};
+
+/* NULL, with errno set, if it cannot be made or the target is read-only. */
+static FILE *open_draft(const char *path, struct draft *draft)
+{
+    struct stat old;
+    bool exists = stat(path, &old) == 0;
+
+    if (!realpath(path, draft->target))
+        snprintf(draft->target, sizeof(draft->target), "%s", path);
+    snprintf(draft->path, sizeof(draft->path), "%s.%d.tmp", draft->target, (int)getpid());
+    if (exists && access(path, W_OK) != 0)
+        return NULL;
+    /* Made afresh, so that a link in its place leads nowhere. */
+    unlink(draft->path);
+
+    FILE *out = fopen(draft->path, "wxe");
+
+    if (out && exists)
+        fchmod(fileno(out), old.st_mode & PERMISSION_BITS);
+    return out;
 }
 
 int file_check_writable(const char *path, struct error *err)
 {
-    char resolved[PATH_MAX];
-    char draft[DRAFT_MAX];
     struct stat status;
     int cause;
 
     if (!*path)
         return error_input(err, "cannot write a file with no name");
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+    if (stat(path, &status) == 0 && (!S_ISREG(status.st_mode) || is_standard_output(&status))) {
         cause = S_ISDIR(status.st_mode) ? EISDIR : access(path, W_OK) == 0 ? 0 : errno;
     } else {
-        name_draft(path, resolved, draft);
-
-        FILE *out = fopen(draft, "we");
+        struct draft draft;
+        FILE *out = open_draft(path, &draft);
 
         cause = out && fclose(out) == 0 ? 0 : errno;
-        unlink(draft);
+        unlink(draft.path);
     }
     return cause ? error_input(err, "cannot write %s: %s", path, strerror(cause)) : 0;
 }
 
 int file_write(const char *path, file_writer_fn *writer, const void *content, struct error *err)
 {
-    char resolved[PATH_MAX];
-    char draft[DRAFT_MAX];
+    const struct output output = {path, writer, content};
+    struct draft draft;
     struct stat status;
+    bool exists = stat(path, &status) == 0;
 
-    /* A pipe or a device, such as /dev/stdout, is written to and never replaced. */
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-        return write_stream(path, path, false, writer, content, err);
+    /* /dev/stdout may lead to a file that the shell is appending to. */
+    if (exists && is_standard_output(&status))
+        return write_flushed(stdout, &output, err);
+    if (exists && !S_ISREG(status.st_mode))
+        return write_and_close(fopen(path, "we"), false, &output, err);
 
-    const char *target = name_draft(path, resolved, draft);
-    int rc = write_stream(draft, path, true, writer, content, err);
+    int rc = write_and_close(open_draft(path, &draft), true, &output, err);
 
-    if (rc == 0 && rename(draft, target) != 0)
+    if (rc == 0 && rename(draft.path, draft.target) != 0)
         rc = error_system(err, "cannot write %s", path);
     if (rc < 0) {
-        unlink(draft);
+        unlink(draft.path);
         return rc;
     }
-    return sync_folder_of(draft, err);
+    return sync_folder_of(draft.path, err);
 }

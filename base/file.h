@@ -7,6 +7,8 @@
 #include "base/error.h"
 
 #define FILE_SIZE_LIMIT ((size_t)256 << 20)
+/* Of lists, maps and subgraphs, in any format. */
+#define FILE_DEPTH_LIMIT 32
 
 /* Reads a file or a pipe. The caller frees @p bytes, which ends in a NUL that is not counted. */
 int file_read(const char *path, char **bytes, size_t *length, struct error *err);
@@ -14,7 +16,10 @@ int file_read(const char *path, char **bytes, size_t *length, struct error *err)
 /* Writes a file's content. Errors of the stream itself are caught by file_write(). */
 typedef int file_writer_fn(FILE *out, const void *content, struct error *err);
 
-/* Replaces @p path whole or not at all. When this returns 0 the file is on disk. */
+/*
+ * Replaces @p path whole or not at all, and keeps its permissions. When this returns 0 the file is
+ * on disk. A pipe, a device or standard output is written to and never replaced.
+ */
 int file_write(const char *path, file_writer_fn *writer, const void *content, struct error *err);
 
 /* Refuses a path that file_write() could not write, so that long work need not start. */

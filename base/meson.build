@@ -4,6 +4,7 @@ base_sources = files(
   'file.c',
   'flags.c',
   'map.c',
+  'plain_text.c',
   'private_folder.c',
   'ranges.c',
   'setting.c',
@@ -11,4 +12,5 @@ base_sources = files(
   'timers.c',
   'units.c',
   'yaml_file.c',
+  'yaml_limits.c',
 )

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/file.h"
+#include "base/yaml_limits.h"
 
 static int syntax_error(const yaml_parser_t *parser, const char *name, const char *text,
                         struct error *err)
@@ -25,75 +25,81 @@ static int syntax_error(const yaml_parser_t *parser, const char *name, const cha
                        at_tab ? " (indent with spaces, not tabs)" : "");
 }
 
-struct yaml_tally {
-    int depth;
-    int aliases;
-    int nodes;
-    int documents;
+/* One reading of the text. */
+struct pass {
+    yaml_parser_t parser;
+    const char *name;
+    const char *text;
+    yaml_document_t *document;
 };
 
-static int tally_event(struct yaml_tally *tally, const yaml_event_t *event, struct error *err)
+typedef int pass_fn(struct pass *pass, struct error *err);
+
+/*
+ * libyaml compares each %TAG line with all before it, and copies its text into every value that
+ * uses it. It does both before any event, so they are looked for among the tokens.
+ */
+static int refuse_tag_directives(struct pass *pass, struct error *err)
 {
-    bool opens =
-        event->type == YAML_SEQUENCE_START_EVENT || event->type == YAML_MAPPING_START_EVENT;
-    bool closes = event->type == YAML_SEQUENCE_END_EVENT || event->type == YAML_MAPPING_END_EVENT;
-    bool is_scalar = event->type == YAML_SCALAR_EVENT;
+    for (yaml_token_type_t type = YAML_NO_TOKEN; type != YAML_STREAM_END_TOKEN;) {
+        yaml_token_t token;
 
-    tally->documents += tally->depth == 0 && (opens || (is_scalar && event->data.scalar.length));
-    tally->depth += opens - closes;
-    tally->nodes += opens || is_scalar;
-    /* libyaml compares each anchor with all before it, so they count too. */
-    tally->aliases += event->type == YAML_ALIAS_EVENT || (is_scalar && event->data.scalar.anchor) ||
-                      (opens && event->data.sequence_start.anchor);
-    if (tally->depth > YAML_DEPTH_LIMIT)
-        return error_input(err, "nested deeper than the limit of %d", YAML_DEPTH_LIMIT);
-    if (tally->aliases > YAML_ALIAS_LIMIT)
-        return error_input(err, "more anchors and aliases than the limit of %d", YAML_ALIAS_LIMIT);
-    if (tally->nodes > YAML_NODE_LIMIT)
-        return error_input(err, "more values than the limit of %d", YAML_NODE_LIMIT);
-    if (tally->documents > 1)
-        return error_input(err, "a second YAML document starts here: a file holds one");
-    return 0;
-}
+        if (!yaml_parser_scan(&pass->parser, &token))
+            return syntax_error(&pass->parser, pass->name, pass->text, err);
+        type = token.type;
 
-/* A pass over the events refuses a file before its tree takes time or memory. */
-static int check_limits(yaml_parser_t *parser, const char *name, const char *text,
-                        struct error *err)
-{
-    struct yaml_tally tally = {0};
+        size_t line = token.start_mark.line + 1;
 
-    for (bool more = true; more;) {
-        yaml_event_t event;
-
-        if (!yaml_parser_parse(parser, &event))
-            return syntax_error(parser, name, text, err);
-        int rc = tally_event(&tally, &event, err);
-
-        if (rc < 0)
-            error_prefix(err, "%s:%zu", name, event.start_mark.line + 1);
-        more = event.type != YAML_STREAM_END_EVENT;
-        yaml_event_delete(&event);
-        if (rc < 0)
-            return rc;
+        yaml_token_delete(&token);
+        if (type == YAML_TAG_DIRECTIVE_TOKEN)
+            return error_input(err, "%s:%zu: Weft's files have no use for %%TAG", pass->name, line);
+        if (type != YAML_STREAM_START_TOKEN && type != YAML_VERSION_DIRECTIVE_TOKEN)
+            break;
     }
     return 0;
 }
 
-/* Loads the text into @p document or, with none, checks its limits. */
-static int run_parser(yaml_document_t *document, const char *name, const char *text, size_t length,
-                      struct error *err)
+static int check_limits(struct pass *pass, struct error *err)
 {
-    yaml_parser_t parser;
+    struct yaml_tally tally = {0};
     int rc = 0;
 
-    if (!yaml_parser_initialize(&parser))
-        return error_no_memory(err);
-    yaml_parser_set_input_string(&parser, (const unsigned char *)text, length);
-    if (!document)
-        rc = check_limits(&parser, name, text, err);
-    else if (!yaml_parser_load(&parser, document))
-        rc = syntax_error(&parser, name, text, err);
-    yaml_parser_delete(&parser);
+    for (bool more = true; more && rc == 0;) {
+        yaml_event_t event;
+
+        if (!yaml_parser_parse(&pass->parser, &event)) {
+            rc = syntax_error(&pass->parser, pass->name, pass->text, err);
+            break;
+        }
+        rc = yaml_tally_event(&tally, &event, err);
+        if (rc < 0)
+            error_prefix(err, "%s:%zu", pass->name, event.start_mark.line + 1);
+        more = event.type != YAML_STREAM_END_EVENT;
+        yaml_event_delete(&event);
+    }
+    yaml_tally_free(&tally);
+    return rc;
+}
+
+static int load_document(struct pass *pass, struct error *err)
+{
+    return yaml_parser_load(&pass->parser, pass->document)
+               ? 0
+               : syntax_error(&pass->parser, pass->name, pass->text, err);
+}
+
+static int run_passes(struct pass *pass, size_t length, struct error *err)
+{
+    static pass_fn *const passes[] = {refuse_tag_directives, check_limits, load_document};
+    int rc = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(passes) && rc == 0; i++) {
+        if (!yaml_parser_initialize(&pass->parser))
+            return error_no_memory(err);
+        yaml_parser_set_input_string(&pass->parser, (const unsigned char *)pass->text, length);
+        rc = passes[i](pass, err);
+        yaml_parser_delete(&pass->parser);
+    }
     return rc;
 }
 
@@ -135,10 +141,9 @@ static int read_version(struct yaml_file *file, uint32_t newest, struct error *e
 int yaml_file_parse(struct yaml_file *file, const char *name, const char *text, size_t length,
                     uint32_t newest_version, struct error *err)
 {
-    int rc = run_parser(NULL, name, text, length, err);
+    struct pass pass = {.name = name, .text = text, .document = &file->document};
+    int rc = run_passes(&pass, length, err);
 
-    if (rc == 0)
-        rc = run_parser(&file->document, name, text, length, err);
     if (rc < 0)
         return rc;
     file->name = name;
@@ -196,14 +201,49 @@ int yaml_read_value(struct yaml_file *file, const yaml_node_t *node, const char 
     return rc;
 }
 
-int yaml_read_map(struct yaml_file *file, const yaml_node_t *node, const struct setting *table,
-                  void *target, struct error *err)
+struct map_reader {
+    struct yaml_file *file;
+    const struct setting *table;
+    void *target;
+    uint64_t applied; /* a bit for each setting */
+};
+
+static int read_keys(struct map_reader *reader, const yaml_node_t *node, struct error *err);
+
+/* Of several maps, the first to give a key holds. */
+static int merge_keys(struct map_reader *reader, const yaml_node_t *node, struct error *err)
 {
+    if (node->type != YAML_SEQUENCE_NODE)
+        return read_keys(reader, node, err);
+    for (int i = 0; i < yaml_list_length(reader->file, node, "<<", err); i++)
+        if (read_keys(reader, yaml_list_item(reader->file, node, i), err) < 0)
+            return -EINVAL;
+    return 0;
+}
+
+static int apply_key(struct map_reader *reader, int index, yaml_node_t *value, struct error *err)
+{
+    const struct setting *setting = &reader->table[index];
+    void *field = (char *)reader->target + setting->offset;
+
+    if (reader->applied >> index & 1)
+        return 0;
+    reader->applied |= UINT64_C(1) << index;
+    if (setting->parse)
+        return yaml_read_value(reader->file, value, setting->name, setting->parse, field, err);
+    *(yaml_node_t **)field = value;
+    return 0;
+}
+
+static int read_keys(struct map_reader *reader, const yaml_node_t *node, struct error *err)
+{
+    struct yaml_file *file = reader->file;
+    const yaml_node_t *merged = NULL;
     uint64_t seen = 0;
 
     if (node->type != YAML_MAPPING_NODE)
         return yaml_error(file, node, err, "expected keys and values, such as '%s: ...'",
-                          table[0].name);
+                          reader->table[0].name);
     for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
          pair < node->data.mapping.pairs.top; pair++) {
         const yaml_node_t *key = yaml_document_get_node(&file->document, pair->key);
@@ -214,8 +254,14 @@ int yaml_read_map(struct yaml_file *file, const yaml_node_t *node, const struct 
             return yaml_error(file, key, err, "a key must be a plain word");
         if (node == file->root && strcmp(name, "weft") == 0)
             continue;
+        if (strcmp(name, "<<") == 0) {
+            if (merged)
+                return yaml_error(file, key, err, "'<<' is given twice: write <<: [*a, *b]");
+            merged = value;
+            continue;
+        }
 
-        int index = setting_find(table, name, err);
+        int index = setting_find(reader->table, name, err);
 
         if (index < 0) {
             yaml_locate(file, key, err);
@@ -224,15 +270,16 @@ int yaml_read_map(struct yaml_file *file, const yaml_node_t *node, const struct 
         if (seen >> index & 1)
             return yaml_error(file, key, err, "key '%s' is given twice", name);
         seen |= UINT64_C(1) << index;
-
-        void *field = (char *)target + table[index].offset;
-
-        if (!table[index].parse)
-            *(yaml_node_t **)field = value;
-        else if (yaml_read_value(file, value, name, table[index].parse, field, err) < 0)
+        if (apply_key(reader, index, value, err) < 0)
             return -EINVAL;
     }
-    return 0;
+    return merged ? merge_keys(reader, merged, err) : 0;
+}
+
+int yaml_read_map(struct yaml_file *file, const yaml_node_t *node, const struct setting *table,
+                  void *target, struct error *err)
+{
+    return read_keys(&(struct map_reader){file, table, target}, node, err);
 }
 
 int yaml_list_length(const struct yaml_file *file, const yaml_node_t *node, const char *what,

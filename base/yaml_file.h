@@ -6,9 +6,6 @@
 
 #include "base/setting.h"
 
-#define YAML_DEPTH_LIMIT 32
-#define YAML_ALIAS_LIMIT 10000
-#define YAML_NODE_LIMIT 4000000
 /* As the newest version: another program's file, which has no key `weft`. */
 #define YAML_FOREIGN_FILE 0
 
@@ -41,7 +38,8 @@ int yaml_read_value(struct yaml_file *file, const yaml_node_t *node, const char 
 
 /*
  * Applies each key of a map, and refuses unknown and repeated ones. A setting with no parser gets
- * its value's node, in a `yaml_node_t *` field. A table has at most 64 settings.
+ * its value's node, in a `yaml_node_t *` field. A table has at most 64 settings. `<<: *other` adds
+ * the keys of another map that this one lacks.
  */
 int yaml_read_map(struct yaml_file *file, const yaml_node_t *node, const struct setting *table,
                   void *target, struct error *err);

@@ -36,6 +36,14 @@ void iteration_free(struct iteration *iteration)
     *iteration = (struct iteration){0};
 }
 
+int iteration_check_size(uint64_t activities, uint64_t waits, struct error *err)
+{
+    if (activities > ITERATION_ACTIVITIES_MAX || waits > ITERATION_WAITS_MAX)
+        return error_input(err, "the iteration is past the limit of %u activities or %u waits",
+                           ITERATION_ACTIVITIES_MAX, ITERATION_WAITS_MAX);
+    return 0;
+}
+
 bool traffic_sum_iteration(struct traffic *traffic)
 {
     traffic->pair_count = 0;
@@ -77,10 +85,8 @@ static int check_activities(const struct traffic *traffic, double *compute_ns, s
     const struct iteration *iteration = &traffic->iteration;
     double bytes = 0;
 
-    if (iteration->activity_count > ITERATION_ACTIVITIES_MAX ||
-        iteration->wait_count > ITERATION_WAITS_MAX)
-        return error_input(err, "the iteration is past the limit of %u activities or %u waits",
-                           ITERATION_ACTIVITIES_MAX, ITERATION_WAITS_MAX);
+    if (iteration_check_size(iteration->activity_count, iteration->wait_count, err) < 0)
+        return -EINVAL;
     for (size_t i = 0; i < iteration->activity_count; i++) {
         const struct activity *activity = &iteration->activities[i];
         const char *fault = fault_of(traffic, i);

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/error.h"
+
 #define ITERATION_ACTIVITIES_MAX (1U << 20)
 #define ITERATION_WAITS_MAX (1U << 24)
 /* Of all the computes on one host: a hundred days. */
@@ -65,5 +67,8 @@ struct iteration {
 bool iteration_add(struct iteration *iteration, struct activity activity, const uint32_t *waits,
                    uint32_t wait_count);
 void iteration_free(struct iteration *iteration);
+
+/* Refuses a graph of this size if it is past the limits. */
+int iteration_check_size(uint64_t activities, uint64_t waits, struct error *err);
 
 #endif

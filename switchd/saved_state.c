@@ -1,6 +1,5 @@
 #include "switchd/saved_state.h"
 
-#include <jansson.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -8,6 +7,7 @@
 #include "base/file.h"
 #include "fabric/fabric_file.h"
 #include "switchd/protocol.h"
+#include "topologies/json_text.h"
 
 #define STATE_VERSION 1
 
@@ -39,7 +39,7 @@ static int unpack_state(const char *path, json_t *root, struct saved_state *stat
 int saved_state_read(const char *dir, struct saved_state *state, struct error *err)
 {
     char path[PATH_MAX];
-    json_error_t problem;
+    json_t *root = NULL;
     size_t length;
     char *text;
 
@@ -50,13 +50,10 @@ int saved_state_read(const char *dir, struct saved_state *state, struct error *e
 
     int rc = file_read(path, &text, &length, err);
 
-    if (rc < 0)
-        return rc;
-
-    json_t *root = json_loadb(text, length, 0, &problem);
-
-    rc = root ? unpack_state(path, root, state, err)
-              : error_input(err, "%s:%d: %s", path, problem.line, problem.text);
+    if (rc == 0)
+        rc = json_text_parse(path, text, 0, &root, err);
+    if (rc == 0)
+        rc = unpack_state(path, root, state, err);
     json_decref(root);
     free(text);
     return rc;

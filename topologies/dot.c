@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "fabric/settings.h"
+#include "topologies/dot_limits.h"
 #include "topologies/graph_file.h"
 #include "topologies/named_graph.h"
 
@@ -88,7 +89,10 @@ int dot_parse(const char *path, const char *text, const struct fabric_settings *
     struct graph_keys keys = {FABRIC_SETTINGS_UNSET};
     struct fabric_settings settings = *overrides;
     struct named_graph graph = {0};
+    int rc = dot_check_limits(path, text, err);
 
+    if (rc < 0)
+        return rc;
     agseterr(AGMAX); /* keep messages for aglasterr() */
     agreadline(1);
 
@@ -96,9 +100,7 @@ int dot_parse(const char *path, const char *text, const struct fabric_settings *
 
     if (!dot)
         return syntax_error(path, err);
-
-    int rc = read_attributes(dot, graph_key_table, &keys, err);
-
+    rc = read_attributes(dot, graph_key_table, &keys, err);
     if (rc == 0)
         rc = read_elements(dot, &graph, err);
     fabric_settings_inherit(&settings, &keys.settings);

@@ -4,14 +4,13 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/hash_text.h"
 
 int named_graph_node(struct named_graph *graph, const char *name, struct error *err)
 {
     struct named_node *node;
-    uint64_t key = 0;
+    uint64_t key = hash_text(0, name);
 
-    for (const char *at = name; *at; at++)
-        key = hash_add(key, (unsigned char)*at);
     for (; (node = map_get(&graph->by_name, key)) != NULL; key++)
         if (strcmp(node->name, name) == 0)
             return (int)(node - graph->nodes);

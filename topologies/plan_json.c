@@ -1,12 +1,12 @@
 #include "topologies/plan_json.h"
 
-#include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "fabric/fabric.h"
+#include "topologies/json_text.h"
 
 #define PLAN_VERSION 1
 
@@ -220,15 +220,13 @@ static int read_plan(json_t *plan, struct traffic *traffic, struct error *err)
 int plan_json_parse(const char *path, const char *text, uint32_t hosts, struct traffic *traffic,
                     struct error *err)
 {
-    json_error_t problem;
-    json_t *plan = json_loads(text, JSON_REJECT_DUPLICATES, &problem);
+    json_t *plan;
+    int rc = json_text_parse(path, text, 0, &plan, err);
 
-    if (!plan)
-        return error_input(err, "%s:%d: not valid JSON: %s", path, problem.line, problem.text);
+    if (rc < 0)
+        return rc;
     traffic->hosts = MAX(hosts, 1);
-
-    int rc = read_plan(plan, traffic, err);
-
+    rc = read_plan(plan, traffic, err);
     if (rc < 0)
         error_prefix(err, "%s", path);
     json_decref(plan);

@@ -23,6 +23,7 @@ struct reader {
     size_t cell_capacity;
     size_t text_length;
     uint32_t line;
+    uint32_t row_line; /* of the row being read; 0 between rows */
     int failure;
 };
 
@@ -66,7 +67,7 @@ static void take_cell(void *cell, size_t length, void *context)
     } else {
         if (row->width++ == 0) {
             row->first_cell = reader->cell_count;
-            row->line = reader->line;
+            row->line = reader->row_line ? reader->row_line : reader->line;
         }
         sheet->cells[reader->cell_count++] = (uint32_t)reader->text_length;
         memcpy(sheet->text + reader->text_length, cell, length);
@@ -80,6 +81,7 @@ static void end_row(int terminator, void *context)
     struct sheet *sheet = reader->sheet;
 
     (void)terminator;
+    reader->row_line = 0;
     if (reader->failure || !reader->row.width)
         return;
     if (!ARRAY_RESERVE(sheet->rows, reader->row_capacity, (size_t)sheet->row_count + 1)) {
@@ -92,7 +94,8 @@ static void end_row(int terminator, void *context)
 }
 
 /* Returns the line at which a limit was passed, or 0. */
-static int parse(const char *text, uint32_t rows_max, struct sheet *sheet, struct error *err)
+static int parse(const char *path, const char *text, uint32_t rows_max, struct sheet *sheet,
+                 struct error *err)
 {
     struct reader reader = {sheet, rows_max};
     struct csv_parser parser;
@@ -107,12 +110,21 @@ static int parse(const char *text, uint32_t rows_max, struct sheet *sheet, struc
         bool is_comment = text[0] == '#' && (text[1] == ' ' || text[1] != sheet->delimiter);
 
         reader.line++;
+        if (!reader.row_line && !is_comment && !strchr("\r\n", text[strspn(text, " \t")]))
+            reader.row_line = reader.line;
         csv_set_blk_size(&parser, length + 1);
         if (!is_comment && csv_parse(&parser, text, length, take_cell, end_row, &reader) != length)
             reader.failure = -ENOMEM;
     }
-    csv_fini(&parser, take_cell, end_row, &reader);
+    /* Strict only now, when all that it can find is a quote that is still open. */
+    csv_set_opts(&parser, CSV_APPEND_NULL | CSV_STRICT | CSV_STRICT_FINI);
+
+    bool is_whole = csv_fini(&parser, take_cell, end_row, &reader) == 0;
+
     csv_free(&parser);
+    if (!reader.failure && !is_whole)
+        return error_input(err, "%s:%u: a quote opens in this row, and is never closed", path,
+                           reader.row_line);
     if (reader.failure == -E2BIG)
         return (int)reader.line;
     return reader.failure ? error_no_memory(err) : 0;
@@ -120,7 +132,7 @@ static int parse(const char *text, uint32_t rows_max, struct sheet *sheet, struc
 
 int sheet_parse(const char *path, const char *text, struct sheet *sheet, struct error *err)
 {
-    int line = parse(text, SHEET_LINES_MAX, sheet, err);
+    int line = parse(path, text, SHEET_LINES_MAX, sheet, err);
 
     if (line <= 0)
         return line;
@@ -131,7 +143,7 @@ int sheet_parse(const char *path, const char *text, struct sheet *sheet, struct 
 int sheet_parse_rows(const char *path, const char *text, uint32_t rows_max, struct sheet *sheet,
                      struct error *err)
 {
-    int line = parse(text, rows_max, sheet, err);
+    int line = parse(path, text, rows_max, sheet, err);
 
     if (line <= 0)
         return line;

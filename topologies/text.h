@@ -2,6 +2,7 @@
 #ifndef TOPOLOGIES_TEXT_H
 #define TOPOLOGIES_TEXT_H
 
+#include <stdbool.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -20,6 +21,26 @@ static inline int text_require(const char *path, const char *bytes, size_t lengt
     if (memchr(bytes, '\0', length))
         return error_input(err, "%s:1: this is not plain text: save the file as UTF-8", path);
     return 0;
+}
+
+/* Steps past a string in double quotes, in which a backslash escapes, or to the end of the text. */
+static inline const char *text_after_string(const char *quote)
+{
+    const char *at = quote + 1;
+
+    while (*at && *at != '"')
+        at += 1 + (at[0] == '\\' && at[1]);
+    return at + (*at != '\0');
+}
+
+/* The line, from 1, on which @p at stands. */
+static inline size_t text_line(const char *text, const char *at)
+{
+    size_t line = 1;
+
+    for (; text < at; text++)
+        line += *text == '\n';
+    return line;
 }
 
 #endif

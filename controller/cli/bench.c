@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/plain_text.h"
 #include "collectives/verify/schedule_file.h"
 #include "controller/cli/bench_options.h"
 #include "controller/cli/commands.h"
@@ -124,9 +125,11 @@ static int report_cell(struct bench *bench, const struct bench_result *result, s
 
     progress_clear();
     if (result->error)
-        fprintf(stderr, "weft: %s: %s\n", result->fabric_name, result->error);
+        fprintf(stderr, "weft: %s: %s\n", plain(result->fabric_name).text,
+                plain_lines(result->error).text);
     else if (measurement->wrong)
-        fprintf(stderr, "weft: %s: the result has wrong elements\n", result->fabric_name);
+        fprintf(stderr, "weft: %s: the result has wrong elements\n",
+                plain(result->fabric_name).text);
     bench->cells_failed += result->error || measurement->wrong;
     bench->cells_limited += !result->error && measurement->host_limited;
     if (options->json)

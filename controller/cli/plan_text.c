@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/plain_text.h"
 #include "controller/cli/plan_result.h"
 
 #define LABEL "%-11s"
@@ -27,7 +28,7 @@ static void print_model(const struct plan_result *result)
     const struct plan_request *request = &result->request;
     const struct model *model = request->model;
 
-    printf(LABEL "%s: ", "model", model->name);
+    printf(LABEL "%s: ", "model", plain(model->name).text);
     if (model->kind == MODEL_TASK_GRAPH) {
         printf("a task graph for %u hosts, with its own strategy and compute times\n",
                request->hosts);
@@ -41,7 +42,8 @@ static void print_model(const struct plan_result *result)
            : model->kind == MODEL_PROFILE ? "; the profile's times, taken as those of 128 samples"
                                           : "");
     printf(LABEL "%u, with %u x %s (%s) each\n", "hosts", request->hosts, request->gpus_per_host,
-           request->device->name, plan_format_bytes((double)request->device->memory_bytes).text);
+           plain(request->device->name).text,
+           plan_format_bytes((double)request->device->memory_bytes).text);
 }
 
 static void print_strategy(const struct plan *plan, enum pipeline_order order)
@@ -178,6 +180,6 @@ void plan_print_text(const struct plan_result *result)
     if (result->compares)
         print_comparison(result);
     printf("\nCompute, memory, times and costs are modelled, not measured. Prices: %s.\n",
-           result->prices.name);
+           plain(result->prices.name).text);
     fflush(stdout);
 }

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "base/plain_text.h"
 #include "controller/cli/commands.h"
 #include "controller/cli/run_options.h"
 #include "controller/engines/crew.h"

@@ -1,5 +1,6 @@
 /* `weft schedule`: writes a collective's schedule as a file, or checks such a file. */
 #include "base/flags.h"
+#include "base/plain_text.h"
 #include "collectives/algorithms/catalog.h"
 #include "collectives/algorithms/transfers.h"
 #include "collectives/bandwidth.h"
@@ -47,7 +48,7 @@ static int check_file(const char *path, const struct fabric *fabric, struct erro
 
     if (rc < 0)
         return rc;
-    printf("%s: a correct %s (ranks: %u, transfers: %ju)\n", path,
+    printf("%s: a correct %s (ranks: %u, transfers: %ju)\n", plain(path).text,
            collective_name(schedule->collective), schedule->ranks,
            (uintmax_t)transfers_count(schedule));
     schedule_file_free(schedule);

@@ -1,9 +1,9 @@
 /* weft store: what tuning has learnt. */
 #include "base/flags.h"
+#include "base/plain_text.h"
 #include "controller/cli/commands.h"
 #include "controller/cli/tune_report.h"
 #include "controller/report/json.h"
-#include "controller/report/run_result.h"
 
 enum action {
     ACTION_LIST,

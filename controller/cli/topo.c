@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/flags.h"
+#include "base/plain_text.h"
 #include "controller/cli/commands.h"
 #include "controller/engines/replay_time.h"
 #include "controller/report/drawing.h"
@@ -125,14 +126,14 @@ static void print_summary(const struct fabric *fabric, const struct summary *sum
         printf(LABEL "%u\n" LABEL "%.3f\n", "diameter", summary->hops.diameter, "mean hops",
                summary->hops.mean);
     else
-        printf(LABEL "none (%s)\n", "diameter", summary->split.text);
+        printf(LABEL "none (%s)\n", "diameter", plain(summary->split.text).text);
     if (!isnan(summary->tax))
         printf(LABEL "%.3f\n", "bandwidth tax", summary->tax);
     if (isnan(summary->cost_usd))
         printf(LABEL "none (a rate is unlimited)\n", "cost");
     else
         printf(LABEL "$%.0f with %s (modelled; prices: %s)\n", "cost", summary->cost_usd,
-               cost_panel_name(fabric), summary->prices.name);
+               cost_panel_name(fabric), plain(summary->prices.name).text);
 }
 
 static json_t *number_or_null(double value)

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/plain_text.h"
 #include "controller/tune/context.h"
 
 static const char *const origin_names[] = {
@@ -84,7 +85,8 @@ json_t *tune_run_json(const struct search *search)
 
 void tune_print_heading(const struct tune_job *job)
 {
-    printf("%s, engine %s. Times are %s.\n", context_of(job).fabric, job->engine.ops->name,
+    printf("%s, engine %s. Times are %s.\n", plain(context_of(job).fabric).text,
+           job->engine.ops->name,
            !job->engine.ops->is_measured ? "modelled"
            : job->command                ? "measured, and an iteration is one epoch"
                                          : "measured, with compute modelled as timed waits");

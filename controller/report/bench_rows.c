@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/plain_text.h"
+
 static const char *const csv_columns[] = {
     "fabric", "hosts",       "degree",       "rate_bps",    "collective", "algo",       "algo_used",
     "dtype",  "op",          "engine",       "measured",    "transport",  "dilation",   "bytes",
@@ -50,7 +52,7 @@ void bench_print_csv_row(const json_t *result)
 
 void bench_print_table_header(const struct engine *engine, const char *subject, int name_width)
 {
-    printf("%s: %s by the %s engine, in fabric time\n\n", subject,
+    printf("%s: %s by the %s engine, in fabric time\n\n", plain(subject).text,
            engine->ops->is_measured ? "measured" : "modelled", engine->ops->name);
     printf(TABLE_START TABLE_FIGURES "\n", name_width, "fabric", "ports", "algo", "size", "time us",
            "algbw GB/s", "busbw GB/s", "bound us", "of bound", "dilation", "wrong");
@@ -87,10 +89,10 @@ void bench_print_table_row(const json_t *result, int name_width)
         ports, sizeof(ports), "%d x %s", (int)json_integer_value(json_object_get(result, "degree")),
         format_rate(json_is_null(rate) ? RATE_UNLIMITED : (uint64_t)json_integer_value(rate)).text);
     snprintf(algo, sizeof(algo), "%s%s%s", asked, differs ? ":" : "", differs ? used : "");
-    printf(TABLE_START, name_width, text_of(result, "fabric"), ports, algo,
+    printf(TABLE_START, name_width, plain(text_of(result, "fabric")).text, ports, algo,
            format_size((uint64_t)json_integer_value(json_object_get(result, "bytes"))).text);
     if (text_of(result, "error")) {
-        printf("  failed: %s\n", text_of(result, "error"));
+        printf("  failed: %s\n", plain(text_of(result, "error")).text);
         return;
     }
     printf(TABLE_FIGURES "%s\n", figure(result, "time_us", 2, 1, "").text,

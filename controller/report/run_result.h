@@ -31,9 +31,6 @@ void run_print_jobs(FILE *out, const struct run *run);
 void run_print_columns(FILE *out);
 void run_print_row(FILE *out, const struct run *run, const struct run_summary *summary);
 
-/* Prints a user's text with a '?' for each control character, which a terminal would obey. */
-void print_plain(FILE *out, const char *text, int width);
-
 static inline double seconds_of(int64_t ns)
 {
     return (double)ns / (double)NS_PER_S;

@@ -1,17 +1,11 @@
 /* `weft run` for a reader. */
 #include "controller/report/run_result.h"
 
-#include <ctype.h>
 #include <math.h>
 
-#define NAME_WIDTH 16
+#include "base/plain_text.h"
 
-void print_plain(FILE *out, const char *text, int width)
-{
-    for (; *text; text++, width--)
-        fputc(iscntrl((unsigned char)*text) ? '?' : *text, out);
-    fprintf(out, "%*s", MAX(width, 0), "");
-}
+#define NAME_WIDTH 16
 
 static void print_site(FILE *out, const struct site *site)
 {

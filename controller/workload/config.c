@@ -1,5 +1,4 @@
 /* A Hugging Face config.json, and the exact parameter count that follows from it. */
-#include <jansson.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,6 +6,8 @@
 #include "base/array.h"
 #include "base/units.h"
 #include "controller/workload/model_readers.h"
+#include "topologies/json_text.h"
+#include "topologies/text.h"
 
 #define WIDTH_MAX (1U << 20)
 #define HEADS_MAX (1U << 12)
@@ -272,15 +273,15 @@ static void count_layers(struct reader *reader, struct model *model)
 }
 
 /* The line on which a key first stands, or 1 if it is absent. */
-static int line_of_key(const char *text, const char *key)
+static size_t line_of_key(const char *text, const char *key)
 {
     char quoted[64];
-    int line = 1;
 
     snprintf(quoted, sizeof(quoted), "\"%s\"", key);
-    for (const char *found = strstr(text, quoted); found && text < found; text++)
-        line += *text == '\n';
-    return line;
+
+    const char *found = strstr(text, quoted);
+
+    return text_line(text, found ? found : text);
 }
 
 static int read_config(struct reader *reader, const char *text, struct model *model)
@@ -296,7 +297,7 @@ static int read_config(struct reader *reader, const char *text, struct model *mo
     count_ends(reader, &model->shape);
     count_layers(reader, model);
     if (reader->bad_key) {
-        error_prefix(reader->err, "%s:%d", model->name, line_of_key(text, reader->bad_key));
+        error_prefix(reader->err, "%s:%zu", model->name, line_of_key(text, reader->bad_key));
         return -EINVAL;
     }
     if ((double)model->parameters > MODEL_PARAMETERS_MAX)
@@ -306,12 +307,11 @@ static int read_config(struct reader *reader, const char *text, struct model *mo
 
 int config_parse(const char *text, struct model *model, struct error *err)
 {
-    json_error_t problem;
-    json_t *root = json_loads(text, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &problem);
+    json_t *root;
+    int rc = json_text_parse(model->name, text, JSON_DECODE_INT_AS_REAL, &root, err);
 
-    if (!root)
-        return error_input(err, "%s:%d: not valid JSON: %s", model->name, problem.line,
-                           problem.text);
+    if (rc < 0)
+        return rc;
 
     /* A multimodal config nests its language model. */
     const json_t *nested = json_object_get(root, "text_config");
@@ -320,9 +320,7 @@ int config_parse(const char *text, struct model *model, struct error *err)
     model->kind = MODEL_TRANSFORMER;
     model->value_bytes = 2;
     model->device_batch = TRANSFORMER_DEVICE_BATCH;
-
-    int rc = read_config(&reader, text, model);
-
+    rc = read_config(&reader, text, model);
     json_decref(root);
     return rc;
 }

@@ -71,7 +71,9 @@ static bool add_task(struct conversion *conversion, const struct task *task, str
     if (task->kind == TASK_TRANSFER && task->bytes && task->host != task->peer) {
         activity =
             (struct activity){ACTIVITY_TRANSFER, task->host, task->peer, .bytes = task->bytes};
-        waiter->ready_ns += (int64_t)((double)task->bytes / NOMINAL_BYTES_PER_NS);
+        waiter->ready_ns =
+            MIN(waiter->ready_ns + (int64_t)((double)task->bytes / NOMINAL_BYTES_PER_NS),
+                ITERATION_COMPUTE_MAX_NS);
     }
     if (task->kind == TASK_TRANSFER)
         return iteration_add(&traffic->iteration, activity, waiter->waits, waiter->count);
@@ -107,20 +109,36 @@ static bool take_task(struct conversion *conversion, uint32_t index)
 static bool take_tasks(struct conversion *conversion)
 {
     const struct task_graph *graph = conversion->graph;
-    const struct iteration *iteration = &conversion->traffic->iteration;
 
     for (uint32_t i = 0; i < graph->task_count; i++)
         for (uint32_t at = 0; at < graph->tasks[i].successor_count; at++)
             conversion->tasks[graph->tasks[i].successors[at]].missing++;
     for (uint32_t i = 0; i < graph->task_count; i++)
         timers_set(&conversion->ready, i, conversion->tasks[i].missing ? TIME_NEVER : 0);
-    /* A graph that outgrows the limits is cut short here, and refused by its check. */
-    while (timers_first(&conversion->ready).when != TIME_NEVER &&
-           iteration->activity_count <= ITERATION_ACTIVITIES_MAX &&
-           iteration->wait_count <= ITERATION_WAITS_MAX)
+    while (timers_first(&conversion->ready).when != TIME_NEVER)
         if (!take_task(conversion, timers_first(&conversion->ready).id))
             return false;
     return true;
+}
+
+static uint64_t activities_of(const struct task_graph *graph, const struct task *task)
+{
+    return task->kind == TASK_BARRIER ? graph->hosts : 1;
+}
+
+/* A barrier multiplies by the hosts, so a small file could take all memory before any check. */
+static int check_size(const struct task_graph *graph, struct error *err)
+{
+    uint64_t activities = 0;
+    uint64_t waits = 0;
+
+    for (const struct task *task = graph->tasks; task < graph->tasks + graph->task_count; task++) {
+        activities += activities_of(graph, task);
+        for (uint32_t i = 0; i < task->successor_count; i++)
+            waits += activities_of(graph, task) *
+                     activities_of(graph, &graph->tasks[task->successors[i]]);
+    }
+    return iteration_check_size(activities, waits, err);
 }
 
 static bool convert(const struct task_graph *graph, struct traffic *traffic)
@@ -152,12 +170,16 @@ int flexflow_parse(const void *bytes, size_t length, struct model *model, struct
 
     model->kind = MODEL_TASK_GRAPH;
     model->task_graph = traffic_create(0);
+    if (rc < 0) {
+        task_graph_free(&graph);
+        return rc;
+    }
+    rc = check_size(&graph, err);
     if (rc == 0 && !(model->task_graph && convert(&graph, model->task_graph)))
         rc = error_no_memory(err);
     task_graph_free(&graph);
-    if (rc < 0)
-        return rc;
-    rc = traffic_check_iteration(model->task_graph, err);
+    if (rc == 0)
+        rc = traffic_check_iteration(model->task_graph, err);
     if (rc < 0)
         error_prefix(err, "%s", model->name);
     return rc;

@@ -4,12 +4,14 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/hash_text.h"
 #include "base/map.h"
 #include "base/timers.h"
 #include "base/units.h"
 #include "controller/workload/model_readers.h"
 
 #define NODES_MAX 100000
+#define EDGES_MAX 1000000
 /* A layer of several nodes has something to gain from recomputation. */
 #define LAYERS_WANTED 32
 /* The file does not say. PipeDream profiled its image models with this many. */
@@ -129,19 +131,12 @@ static int read_line(struct profile *profile, char *line, struct error *err)
         return add_node(profile, line, second, values, err);
     if (!second)
         return error_input(err, "expected 'id -- description -- values', or an edge 'id -- id'");
+    if (profile->edge_count == EDGES_MAX)
+        return error_input(err, "more edges than the limit of %d", EDGES_MAX);
     if (!ARRAY_RESERVE(profile->edges, profile->edge_capacity, (size_t)profile->edge_count + 1))
         return error_no_memory(err);
     profile->edges[profile->edge_count++] = (struct edge){{line, second}, profile->line};
     return 0;
-}
-
-static uint64_t hash_name(const char *name)
-{
-    uint64_t hash = 0;
-
-    while (*name)
-        hash = hash_add(hash, (unsigned char)*name++);
-    return hash;
 }
 
 /* Shorter names first, so that node9 comes before node10: the order in which they ran. */
@@ -163,9 +158,9 @@ static int index_nodes(struct profile *profile, struct error *err)
     qsort(profile->nodes, profile->node_count, sizeof(*profile->nodes), compare_nodes);
     for (struct node *node = profile->nodes; node < profile->nodes + profile->node_count; node++) {
         profile->line = node->line;
-        if (map_get(&profile->node_of_name, hash_name(node->name)))
+        if (map_get(&profile->node_of_name, hash_text(0, node->name)))
             return error_input(err, "'%.100s' is defined twice", node->name);
-        if (!map_put(&profile->node_of_name, hash_name(node->name), node))
+        if (!map_put(&profile->node_of_name, hash_text(0, node->name), node))
             return error_no_memory(err);
     }
     return 0;
@@ -175,10 +170,10 @@ static int link_edges(struct profile *profile, struct error *err)
 {
     for (uint32_t i = 0; i < profile->edge_count; i++) {
         struct edge *edge = &profile->edges[i];
-        struct node *producer = map_get(&profile->node_of_name, hash_name(edge->names[0]));
+        struct node *producer = map_get(&profile->node_of_name, hash_text(0, edge->names[0]));
 
         profile->line = edge->line;
-        edge->consumer = map_get(&profile->node_of_name, hash_name(edge->names[1]));
+        edge->consumer = map_get(&profile->node_of_name, hash_text(0, edge->names[1]));
         if (!producer || !edge->consumer)
             return error_input(err, "there is no node '%.100s'", edge->names[producer != NULL]);
         edge->consumer->waits++;

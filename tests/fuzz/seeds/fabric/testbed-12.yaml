@@ -1,0 +1,1 @@
+../../../../topologies/testbed-12.yaml

@@ -1,0 +1,1 @@
+../../../../topologies/astra-4x2.yml

@@ -1,0 +1,9 @@
+weft: 1
+memory: 16G
+reserve: 1G
+tflops: 125
+efficiency: 40%
+links: dgx-1
+link-rate: 150GB/s
+host-rate: 12GB/s
+host-memory: 64G
