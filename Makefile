@@ -1,11 +1,11 @@
-# A thin front to meson. `make` builds; `test`, `demo` and `bench` first install what is missing.
+# A thin front to meson. `make` builds; `test`, `demo`, `bench` and `deb` first install what is missing.
 BUILD = build
 MESON_OPTIONS =
 TARGETS =
 BENCH =
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all test demo bench clean
+.PHONY: all test demo bench deb clean
 
 all:
 	@command -v meson >/dev/null || { echo "meson is missing: run scripts/install-packages.sh" >&2; exit 1; }
@@ -32,5 +32,14 @@ bench:
 	@$(MAKE) all TARGETS='all tests/bench/ns3-ring' >&2
 	@tests/bench/speed.py $(BENCH)
 
+# Built in a copy, because dpkg-buildpackage writes into the tree and into the folder above it.
+deb:
+	@scripts/install-packages.sh nocheck
+	rm -rf build-deb && mkdir -p build-deb/weft
+	tar -c $(filter-out build build-%,$(wildcard *)) | tar -x -C build-deb/weft
+	cd build-deb/weft && DEB_BUILD_OPTIONS='nocheck noautodbgsym' \
+	    dpkg-buildpackage --build=binary --no-sign --build-profiles=nocheck
+	@echo "To install: sudo apt install ./build-deb/*.deb"
+
 clean:
-	rm -rf build build-sanitized
+	rm -rf build build-deb build-sanitized

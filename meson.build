@@ -18,7 +18,6 @@ add_project_arguments(
 # debian/control lists the packages. Headers of those marked 'system' do not pass the warnings above.
 # Cbc first: it and Clp's own solver library define some of the same symbols.
 coin = [dependency('cbc', include_type: 'system'), dependency('clp', include_type: 'system')]
-criterion = dependency('criterion')
 dpdk = dependency('libdpdk', include_type: 'system')
 graphviz = [dependency('libcgraph', include_type: 'system'), dependency('libgvc', include_type: 'system')]
 jansson = dependency('jansson')
@@ -74,11 +73,11 @@ controller = static_library(
   c_args: embedded['controller'], dependencies: controller_deps,
 )
 
-executable(
+weft = executable(
   'weft', cli_sources,
   link_with: [controller, topologies, core], dependencies: controller_deps, install: true,
 )
-executable(
+weft_switchd = executable(
   'weft-switchd', switchd_sources,
   link_with: [topologies, transports, core],
   dependencies: topologies_deps + [libuv, dpdk, pcap, libnl], install: true,
@@ -88,11 +87,13 @@ executable(
   'weft-rank', rank_sources, 'collectives/library/environment.c',
   link_with: [controller, transports, core], dependencies: controller_deps + [dpdk], install: true,
 )
-executable(
+weft_host = executable(
   'weft-host', agent_sources,
   link_with: [controller, transports, core], dependencies: controller_deps + [dpdk], install: true,
 )
 
+# Under any prefix but the system's, programs find libweft with no ldconfig or LD_LIBRARY_PATH.
+is_system_prefix = get_option('prefix') == '/usr'
 # DPDK starts once in a process and cannot be unloaded.
 library_map = meson.current_source_dir() / 'collectives/library/weft.map'
 libweft = shared_library(
@@ -102,18 +103,42 @@ libweft = shared_library(
   install: true,
 )
 install_headers('collectives/weft.h')
-import('pkgconfig').generate(libweft, description: 'Collectives over a Weft fabric')
-executable(
+docdir = get_option('datadir') / 'doc/weft'
+import('pkgconfig').generate(
+  libweft,
+  description: 'Collectives over a Weft fabric',
+  libraries: is_system_prefix ? [] : '-Wl,-rpath,${libdir}',
+  variables: {'docdir': '${prefix}' / docdir},
+)
+weft_perf = executable(
   'weft-perf', perf_sources,
   link_with: [libweft, core], dependencies: core_deps + [jansson], install: true,
+  install_rpath: is_system_prefix ? '' : '$ORIGIN/..' / get_option('libdir'),
 )
 mpi_map = meson.current_source_dir() / 'collectives/mpi/mpi.map'
 shared_library(
   'weft-mpi', mpi_sources,
   link_with: libweft, dependencies: [mpi, threads],
   link_args: '-Wl,--version-script=' + mpi_map, link_depends: mpi_map, install: true,
+  install_rpath: is_system_prefix ? '' : '$ORIGIN',
 )
 
+subdir('man')
+configure_file(
+  input: 'switchd/weft-switchd.service.in', output: '@BASENAME@',
+  configuration: {'bindir': get_option('prefix') / get_option('bindir')},
+  install_dir: 'lib/systemd/system',
+)
+# As in the source tree, so that the manual's links and commands work from that folder.
+install_data('README.md', install_dir: docdir)
+install_subdir('docs', install_dir: docdir)
+install_subdir('examples', install_dir: docdir)
+install_data(example_fabrics, install_dir: docdir / 'topologies')
+
+if not get_option('tests')
+  subdir_done()
+endif
+criterion = dependency('criterion')
 foreach suite, sources : {'unit': unit_test_sources, 'system': system_test_sources}
   executable(
     suite + '-tests', sources, test_support_sources,

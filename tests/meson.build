@@ -57,6 +57,7 @@ system_test_sources = files(
   'system/test_hosts_netns.c',
   'system/test_hosts_testbed.c',
   'system/test_hosts_vm.c',
+  'system/test_installed.c',
   'system/test_lab.c',
   'system/test_library.c',
   'system/test_mpi.c',

@@ -27,3 +27,12 @@ topologies_sources = files(
   'traffic_file.c',
   'wiring.c',
 )
+
+example_fabrics = files(
+  'astra-4x2.yml',
+  'petersen.edges',
+  'prices.yaml',
+  'testbed-12.yaml',
+  'traffic-8.csv',
+  'two-racks.dot',
+)

@@ -161,15 +161,3 @@ Test(library, exports_the_header_and_nothing_else)
     assert_contains(declared.out, "weft_allreduce\n");
     cr_assert_str_eq(exported.out, declared.out);
 }
-
-Test(library, the_example_in_the_docs_compiles_and_runs)
-{
-    struct outcome compiled =
-        run("sed -n '/^```c$/,/^```$/{/```/!p}' '%s/docs/library.md' >example.c && "
-            "cc -Wall -Wextra -Werror example.c -I'%s/collectives' -L'%s' -Wl,-rpath,'%s' -lweft "
-            "-o example",
-            WEFT_SOURCE_DIR, WEFT_SOURCE_DIR, WEFT_BUILD_DIR, WEFT_BUILD_DIR);
-
-    cr_assert_eq(compiled.status, 0, "%s", compiled.err);
-    assert_reports(run_on_ranks("ring:4", "./example"), "the mean is 1.5\n", 4);
-}

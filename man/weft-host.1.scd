@@ -1,0 +1,11 @@
+weft-host(1)
+
+# NAME
+
+weft-host - act for Weft inside a namespace, a guest or a testbed's machine
+
+; help weft-host
+
+# SEE ALSO
+
+*weft*(1), and docs/hosts.md in share/doc/weft

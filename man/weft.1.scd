@@ -1,0 +1,70 @@
+weft(1)
+
+# NAME
+
+weft - try a reconfigurable optical fabric for DNN training
+
+; help weft
+
+# MEASURED AND MODELLED
+
+The *live* engine measures real processes that send through *weft-switchd*(1),
+an emulated patch panel. It slows the fabric by a factor, the dilation, and
+reports fabric time: wall time divided by that factor. The *sim* and *model*
+engines model the same fabric. GPU compute, memory, energy and prices are always
+modelled. Every result says which it is.
+
+# COMMANDS
+
+; commands weft
+
+# FABRIC OPTIONS
+
+They override a fabric file's own settings. After an @ they hold for one FABRIC
+alone, as in switch:12@rate=100G,latency=2us.
+
+; options "Fabric options" weft topo
+
+# OPTIONS OF EVERY ACTION
+
+Each action of *weft ctl* takes these.
+
+; options "Options of every action" weft ctl status
+
+# UNITS
+
+Sizes count in 1024s: 16M, 16MB and 16MiB are the same. Rates count in 1000s:
+25G, 25Gbps and 25gbit are 25e9 bit/s, and GB/s is bytes. Times need a unit: ns,
+us, ms, s, min or h.
+
+# EXIT STATUS
+
+*0*
+	Done.
+
+*1*
+	The run failed, or gave wrong data.
+
+*2*
+	Bad usage or input.
+
+# ENVIRONMENT
+
+*WEFT_DIR*
+	The daemon's directory, unless *--dir* is given.
+
+*WEFT_TIMEOUT*
+	The wall time within which a lost rank is reported (60s).
+
+*WEFT_GUEST_KERNEL*
+	A folder with boot/vmlinuz-VERSION and lib/modules/VERSION, for guests.
+	Without it, Debian's kernel is downloaded once into ~/.cache/weft.
+
+*libweft*(3) lists what *weft exec* sets for a rank.
+
+# SEE ALSO
+
+*weft-switchd*(1), *weft-perf*(1), *libweft*(3), *libweft-mpi*(7)
+
+The manual is in share/doc/weft under the installation's prefix. Start with
+docs/tutorial.md.
