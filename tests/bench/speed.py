@@ -67,7 +67,7 @@ def parse_options():
                         help="first try the peers' other settings, and use the fastest")
     parser.add_argument("--set", type=lambda text: text.partition("=")[::2], action="append",
                         default=[], metavar="SETTING=VALUE",
-                        help="replace a setting that --search names, such as layout=split")
+                        help="replace a setting that --search names, such as burst=32")
     parser.add_argument("--markdown", action="store_true", help="print a Markdown table")
     options = parser.parse_args()
     if unknown := set(options.rows) - set(ROWS):

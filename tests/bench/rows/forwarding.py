@@ -16,7 +16,8 @@ OUT_OF_REACH = ("--rate", "1000G")
 VSWITCHD = "/usr/lib/openvswitch-switch-dpdk/ovs-vswitchd-dpdk"
 EAL = "--no-huge --no-pci --no-shconf --no-telemetry"
 
-# The client chooses the rings, so all forwarders get the ones on which testpmd is fastest.
+# The client chooses the rings. Peers get those on which testpmd is fastest; it also gets Weft's.
+WEFT_LAYOUT = "split"
 RINGS = {
     "layout": ("packed,in-order", "packed", "split", "split,in-order", "split,mergeable"),
     "slots": (256, 1024),
@@ -113,20 +114,23 @@ def compare_at(plan, length):
                          lambda settings: speed(testpmd(settings), settings))
     best_ovs = plan.settings(f"OVS, {length} B", OVS, lambda settings: speed(ovs(settings), best),
                              **OVS_FOUND.get(length, {}))
+    common = best | {"layout": WEFT_LAYOUT}
     with contextlib.ExitStack() as stack:
-        turns = map(stack.enter_context, (testpmd(best), switchd(*UNSHAPED),
-                                          switchd(*OUT_OF_REACH), ovs(best_ovs)))
-        results = plan.alternate(15, *(functools.partial(turn, length, plan.seconds / 3, best)
-                                      for turn in turns))
-    if any(run["lost"] for run in results[1] + results[2]):
+        pmd, unshaped, shaped, vswitch = map(stack.enter_context, (
+            testpmd(best), switchd(*UNSHAPED), switchd(*OUT_OF_REACH), ovs(best_ovs)))
+        turns = (pmd, common), (pmd, best), (unshaped, common), (shaped, common), (vswitch, best)
+        results = plan.alternate(15, *(functools.partial(turn, length, plan.seconds / 4, rings)
+                                       for turn, rings in turns))
+    if any(run["lost"] for run in results[2] + results[3]):
         raise RuntimeError("weft-switchd lost frames")
-    pmd, unshaped, shaped, vswitch = ([run["frames_per_s"] / 1e6 for run in runs]
-                                      for runs in results)
+    pmd_split, pmd, unshaped, shaped, vswitch = ([run["frames_per_s"] / 1e6 for run in runs]
+                                                 for runs in results)
     idle = [statistics.median(run["idle_share"] for run in runs) for runs in results]
     work = f"Forwarding, {length} B"
-    yield Comparison(work, "Mpps", unshaped, "dpdk-testpmd", pmd, 1.0, 1.3,
-                     f"the generator was idle for {idle[1]:.0%} of Weft's time, "
-                     f"and {idle[0]:.0%} of testpmd's")
+    yield Comparison(work, "Mpps", unshaped, "testpmd", pmd, 1.0, 1.3,
+                     f"the generator was idle for {idle[2]:.0%} of Weft's time, "
+                     f"and {idle[1]:.0%} of testpmd's")
+    yield Comparison(work, "Mpps", unshaped, "testpmd, split", pmd_split)
     yield Comparison(work, "Mpps", unshaped, "OVS-DPDK", vswitch, 1.15, 1.5)
     yield Comparison(f"{work}, shaped", "Mpps", shaped, "Weft unshaped", unshaped, 0.9, 1.0)
 
