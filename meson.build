@@ -78,7 +78,7 @@ weft = executable(
   link_with: [controller, topologies, core], dependencies: controller_deps, install: true,
 )
 weft_switchd = executable(
-  'weft-switchd', switchd_sources,
+  'weft-switchd', switchd_sources, virtqueue_sources,
   link_with: [topologies, transports, core],
   dependencies: topologies_deps + [libuv, dpdk, pcap, libnl], install: true,
 )

@@ -4,6 +4,8 @@
 #include <stddef.h>
 #include <sys/param.h> /* MIN and MAX */
 
+#define CACHE_LINE_BYTES 64U
+
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define DIV_ROUND_UP(value, divisor) (((value) + (divisor)-1) / (divisor))
 #define CLAMP(value, low, high) MIN(MAX(value, low), high)

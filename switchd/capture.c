@@ -18,21 +18,21 @@ struct capture {
     uint64_t frames;
     uint64_t frame_limit;
     int write_errno;
-    struct tap tap;
+    struct tap taps[DIRECTIONS];
 };
 
-static void install_tap(struct network *network, void *argument)
+static void install_tap(struct forwarder *forwarder, void *argument)
 {
     struct capture *capture = argument;
 
-    (void)network;
-    capture->port->tap = &capture->tap;
+    (void)forwarder;
+    capture->port->taps = capture->taps;
 }
 
-static void remove_tap(struct network *network, void *port)
+static void remove_tap(struct forwarder *forwarder, void *port)
 {
-    (void)network;
-    ((struct port *)port)->tap = NULL;
+    (void)forwarder;
+    ((struct port *)port)->taps = NULL;
 }
 
 static bool is_over(const struct capture *capture)
@@ -40,16 +40,35 @@ static bool is_over(const struct capture *capture)
     return capture->frames == capture->frame_limit || capture->write_errno;
 }
 
+static const struct tap_slot *next_slot(const struct tap *tap)
+{
+    return &tap->slots[tap->read % TAP_SLOTS];
+}
+
+/* The tap with the oldest frame from before @p until; NULL if there is none. */
+static struct tap *oldest_tap(struct capture *capture, int64_t until)
+{
+    struct tap *oldest = NULL;
+
+    for (struct tap *tap = capture->taps; tap < capture->taps + DIRECTIONS; tap++) {
+        if (tap->read < tap->written && next_slot(tap)->time < until) {
+            oldest = tap;
+            until = next_slot(tap)->time;
+        }
+    }
+    return oldest;
+}
+
 static void write_frames(struct capture *capture)
 {
-    struct tap *tap = &capture->tap;
+    int64_t now = clock_now();
 
-    for (uint64_t end = tap->written; tap->read < end && !is_over(capture); tap->read++) {
-        const struct tap_slot *slot = &tap->slots[tap->read % TAP_SLOTS];
+    for (struct tap *tap; !is_over(capture) && (tap = oldest_tap(capture, now)); tap->read++) {
+        const struct tap_slot *slot = next_slot(tap);
         struct timespec date = clock_timespec(capture->epoch_ns + slot->time);
         /* In a file of nanoseconds, the field for microseconds holds those. */
         const struct pcap_pkthdr header = {
-            {date.tv_sec, date.tv_nsec}, MIN(slot->length, FRAME_ROOM), slot->length};
+            {date.tv_sec, date.tv_nsec}, MIN(slot->length, PACKET_ROOM), slot->length};
 
         pcap_dump((u_char *)capture->file, &header, slot->bytes);
         capture->frames++;
@@ -102,7 +121,7 @@ static int open_file(const char *path, pcap_dumper_t **file, struct error *err)
         return error_input(err, "%s is not an ordinary file", path);
 
     pcap_t *format =
-        pcap_open_dead_with_tstamp_precision(DLT_EN10MB, FRAME_ROOM, PCAP_TSTAMP_PRECISION_NANO);
+        pcap_open_dead_with_tstamp_precision(DLT_EN10MB, PACKET_ROOM, PCAP_TSTAMP_PRECISION_NANO);
 
     if (!format)
         return error_no_memory(err);
@@ -127,7 +146,7 @@ static int find_port(const struct session *session, const char *text, struct por
         return error_input(err, "%s is a switch's port: capture at a host's", text);
     *port = daemon_port(session->daemon, name);
     /* The tap changes only while this thread waits for the forwarder, so it may read it. */
-    return (*port)->tap ? error_set(err, EBUSY, "%s is being captured already", text) : 0;
+    return (*port)->taps ? error_set(err, EBUSY, "%s is being captured already", text) : 0;
 }
 
 int method_capture(void *context, json_t *params, json_t **result, struct error *err)
@@ -160,7 +179,8 @@ int method_capture(void *context, json_t *params, json_t **result, struct error 
     capture->port = port;
     capture->file = file;
     capture->epoch_ns = clock_read(CLOCK_REALTIME) - clock_now();
-    capture->tap.wanted = capture->frame_limit = (uint64_t)count;
+    capture->frame_limit = (uint64_t)count;
+    capture->taps[FROM_CLIENT].wanted = capture->taps[TO_CLIENT].wanted = capture->frame_limit;
     capture->drain.data = capture;
     uv_timer_init(session->daemon->loop, &capture->drain);
     uv_timer_start(&capture->drain, on_drain, 0, DRAIN_INTERVAL_MS);
@@ -181,7 +201,8 @@ int method_end_capture(void *context, json_t *params, json_t **result, struct er
     finish(capture);
     if (capture->write_errno)
         return error_set(err, EIO, "cannot write the capture: %s", strerror(capture->write_errno));
-    *result = json_pack("{s:I, s:I}", "frames", (json_int_t)capture->frames, "missed",
-                        (json_int_t)capture->tap.missed);
+    *result = json_pack(
+        "{s:I, s:I}", "frames", (json_int_t)capture->frames, "missed",
+        (json_int_t)(capture->taps[FROM_CLIENT].missed + capture->taps[TO_CLIENT].missed));
     return 0;
 }

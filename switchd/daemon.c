@@ -5,7 +5,7 @@
 
 #include "base/array.h"
 #include "switchd/device_port.h"
-#include "switchd/frames.h"
+#include "switchd/dpdk.h"
 #include "switchd/kernel_port.h"
 #include "switchd/vhost_port.h"
 
@@ -90,8 +90,8 @@ int daemon_check_ports(const struct daemon *daemon, const struct fabric *fabric,
     return devices_admit(fabric, err);
 }
 
-static int create_port(struct daemon *daemon, struct port_ref name, uint32_t mtu, struct port **port,
-                       struct error *err)
+static int create_port(struct daemon *daemon, struct port_ref name, uint32_t mtu,
+                       struct port **port, struct error *err)
 {
     const struct testbed_port *cabled = testbed_find(daemon->testbed, name);
 
@@ -130,17 +130,16 @@ static int open_ports(struct daemon *daemon, const struct fabric *fabric, struct
     int rc = daemon_check_ports(daemon, fabric, err);
 
     for (uint32_t i = 0; i < fabric->hosts * degree && rc == 0; i++)
-        rc = open_port(daemon, (struct port_ref){i / degree, i % degree}, fabric->settings.mtu, err);
+        rc =
+            open_port(daemon, (struct port_ref){i / degree, i % degree}, fabric->settings.mtu, err);
     return rc;
 }
 
-static void patch_first(struct network *network, void *argument)
+static void patch_first(struct forwarder *forwarder, void *argument)
 {
     struct patch_work *work = argument;
 
-    (void)network;
-    if (forwarder_patch(work->daemon->forwarder, work->next->fabric, work->next->dilation, NULL) <
-        0)
+    if (forwarder_patch(forwarder, work->next->fabric, work->next->dilation, NULL) < 0)
         work->rc = error_no_memory(work->err);
 }
 
@@ -157,9 +156,9 @@ int daemon_start(struct daemon *daemon, struct error *err)
     if (rc == 0)
         rc = panel_init(&daemon->panel, fabric, err);
     if (rc == 0)
-        rc = frames_start_dpdk(daemon->dir, daemon->testbed, err);
+        rc = dpdk_start(daemon->dir, daemon->testbed, err);
     if (rc == 0)
-        rc = forwarder_start(&daemon->forwarder, daemon->busy_poll, err);
+        rc = forwarder_start(&daemon->forwarder, &daemon->cores, daemon->busy_poll, err);
     if (rc == 0)
         rc = open_ports(daemon, fabric, err);
     if (rc < 0)
@@ -169,7 +168,7 @@ int daemon_start(struct daemon *daemon, struct error *err)
 }
 
 /* The panel is told here, on the forwarding thread, so that darkness starts with the patch. */
-static void patch_next(struct network *network, void *argument)
+static void patch_next(struct forwarder *forwarder, void *argument)
 {
     struct patch_work *work = argument;
     struct daemon *daemon = work->daemon;
@@ -183,14 +182,17 @@ static void patch_next(struct network *network, void *argument)
         return;
     for (uint32_t i = 0; i < fabric->circuit_count; i++)
         work->lit_at[i] = panel_lit_at(&daemon->panel, i);
-    if (forwarder_patch(daemon->forwarder, fabric, dilation, work->lit_at) < 0) {
+    if (forwarder_patch(forwarder, fabric, dilation, work->lit_at) < 0) {
         work->rc = error_no_memory(work->err);
         return;
     }
     /* The network keeps a circuit whose rate has changed, but its link has to come up again. */
-    for (uint32_t i = 0; i < fabric->circuit_count; i++)
+    for (uint32_t i = 0; i < fabric->circuit_count; i++) {
+        struct network *network = forwarder_network(forwarder, i);
+
         if (work->lit_at[i] > MAX(now, network_circuit(network, i).dark_until))
             network_darken(network, i, work->lit_at[i]);
+    }
 }
 
 static int save_and_patch(struct patch_work *work)

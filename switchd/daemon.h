@@ -21,10 +21,11 @@ struct daemon {
     uv_loop_t *loop;
     struct rpc_server server;
     struct forwarder *forwarder;
+    cpu_set_t cores; /* one forwarding thread on each; empty for one on any */
     bool busy_poll;
-    bool namespaces; /* its ports are kernel interfaces */
+    bool namespaces;               /* its ports are kernel interfaces */
     const struct testbed *testbed; /* NULL for none */
-    bool has_failed; /* it is stopping, and `failure` says why */
+    bool has_failed;               /* it is stopping, and `failure` says why */
     struct error failure;
 
     struct saved_state state;

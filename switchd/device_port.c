@@ -12,7 +12,6 @@
 #include "base/array.h"
 #include "base/map.h"
 #include "nic/transports/nic_port.h"
-#include "switchd/frames.h"
 
 /* Both rings, and a second receiving one, which af_xdp keeps filled. */
 #define NIC_POOL_FRAMES (3 * NIC_RING_FRAMES - 1)
@@ -25,7 +24,7 @@ struct nic {
     uint32_t mtu;
     struct nic *next;
 
-    /* The forwarding thread's. */
+    /* The worker's that reads it. */
     struct map ports_by_vlan;
     uint64_t overflows;
     uint64_t strays;
@@ -43,7 +42,7 @@ struct device_port {
     int doorbell;
     bool is_listed;
 
-    struct rte_mbuf *waiting[WAITING_MAX];
+    struct packet *waiting[WAITING_MAX];
     uint32_t first_waiting;
     uint32_t waiting_count;
 };
@@ -51,27 +50,33 @@ struct device_port {
 /* The control thread adds to it. */
 static struct nic *all_nics;
 
-static void hand_over(struct device_port *reader, struct rte_mempool *pool, struct rte_mbuf *frame)
+static void hand_over(struct device_port *reader, struct packet_pool *pool, struct rte_mbuf *frame)
 {
     struct nic *nic = reader->nic;
     struct device_port *owner =
         map_get(&nic->ports_by_vlan, reader->vlan ? nic_port_untag(frame) : 0);
-    struct rte_mbuf *copy = owner && owner->waiting_count < WAITING_MAX
-                                ? rte_pktmbuf_copy(frame, pool, 0, UINT32_MAX)
-                                : NULL;
+    struct packet *copy =
+        owner && owner->waiting_count < WAITING_MAX ? packet_new_buffered(pool) : NULL;
 
     if (!copy) {
         *(owner ? &nic->overflows : &nic->strays) += 1;
         return;
     }
-    copy->ol_flags = 0;
+    copy->length = frame->pkt_len;
+
+    /* DPDK copies only a frame that is in several pieces. */
+    uint32_t stored = MIN(copy->length, PACKET_ROOM);
+    const void *bytes = rte_pktmbuf_read(frame, 0, stored, copy->bytes);
+
+    if (bytes != copy->bytes)
+        memcpy(copy->bytes, bytes, stored);
     owner->waiting[(owner->first_waiting + owner->waiting_count++) % WAITING_MAX] = copy;
     if (owner != reader && owner->waiting_count == 1)
         eventfd_write(owner->doorbell, 1);
 }
 
 /* Returns whether the NIC had any frame. */
-static bool pull(struct device_port *reader, struct rte_mempool *pool)
+static bool pull(struct device_port *reader, struct packet_pool *pool)
 {
     struct rte_mbuf *frames[PORT_BURST];
     uint16_t count = rte_eth_rx_burst(reader->nic->port.ethdev, 0, frames, PORT_BURST);
@@ -82,7 +87,7 @@ static bool pull(struct device_port *reader, struct rte_mempool *pool)
     return count > 0;
 }
 
-static uint32_t receive(struct port *port, struct rte_mempool *pool, struct rte_mbuf **frames,
+static uint32_t receive(struct port *port, struct packet_pool *pool, struct packet **packets,
                         uint32_t count)
 {
     struct device_port *device = CONTAINER_OF(port, struct device_port, port);
@@ -95,20 +100,32 @@ static uint32_t receive(struct port *port, struct rte_mempool *pool, struct rte_
     }
     count = MIN(count, device->waiting_count);
     for (uint32_t i = 0; i < count; i++)
-        frames[i] = device->waiting[device->first_waiting++ % WAITING_MAX];
+        packets[i] = device->waiting[device->first_waiting++ % WAITING_MAX];
     device->waiting_count -= count;
     return count;
 }
 
-static uint32_t transmit_burst(const struct device_port *device, struct rte_mbuf **frames,
-                               uint32_t count)
+static struct rte_mbuf *copy_for(const struct nic_port *nic, const struct packet *packet)
 {
+    struct rte_mbuf *copy = rte_pktmbuf_alloc(nic->pool);
+    char *bytes = copy ? rte_pktmbuf_append(copy, (uint16_t)packet->length) : NULL;
+
+    if (!bytes) {
+        rte_pktmbuf_free(copy);
+        return NULL;
+    }
+    memcpy(bytes, packet->bytes, packet->length);
+    return copy;
+}
+
+static uint32_t transmit(struct port *port, struct packet *const *packets, uint32_t count)
+{
+    const struct device_port *device = CONTAINER_OF(port, struct device_port, port);
     const struct nic_port *nic = &device->nic->port;
     struct rte_mbuf *copies[PORT_BURST];
     uint32_t copied = 0;
 
-    while (copied < count &&
-           (copies[copied] = rte_pktmbuf_copy(frames[copied], nic->pool, 0, UINT32_MAX)))
+    while (copied < count && (copies[copied] = copy_for(nic, packets[copied])))
         copied++;
 
     uint32_t sent = nic_port_send(nic, device->vlan, copies, copied);
@@ -117,22 +134,11 @@ static uint32_t transmit_burst(const struct device_port *device, struct rte_mbuf
     return sent;
 }
 
-static uint32_t transmit(struct port *port, struct rte_mbuf **frames, uint32_t count)
-{
-    uint32_t sent = 0;
-    uint32_t taken = PORT_BURST;
-
-    for (; sent < count && taken == PORT_BURST; sent += taken)
-        taken = transmit_burst(CONTAINER_OF(port, struct device_port, port), frames + sent,
-                               MIN(count - sent, PORT_BURST));
-    return sent;
-}
-
-static void list_port(struct network *network, void *argument)
+static void list_port(struct forwarder *forwarder, void *argument)
 {
     struct device_port *device = argument;
 
-    (void)network;
+    (void)forwarder;
     device->is_listed = map_put(&device->nic->ports_by_vlan, device->vlan, device);
 }
 
@@ -143,14 +149,14 @@ static int start_reading(struct port *port, struct error *err)
 
     /* A descriptor wakes one port, so each has its own for the NIC. */
     device->doorbell = eventfd(0, EFD_CLOEXEC);
-    if (forwarder_watch(device->forwarder, port, device->doorbell) < 0 ||
-        (arrivals >= 0 &&
-         forwarder_watch(device->forwarder, port, fcntl(arrivals, F_DUPFD_CLOEXEC, 0)) < 0))
-        return error_system(err, "cannot wait for %s", device->nic->port.device.name);
+    port->signals[0] = device->doorbell;
+    port->signals[1] = arrivals >= 0 ? fcntl(arrivals, F_DUPFD_CLOEXEC, 0) : -1;
+    port->signal_count = arrivals >= 0 ? 2 : 1;
     forwarder_call(device->forwarder, list_port, device);
     if (!device->is_listed)
         return error_no_memory(err);
-    forwarder_attach(device->forwarder, port, true);
+    if (forwarder_change_port(device->forwarder, port, true, NULL) < 0)
+        return error_system(err, "cannot wait for %s", device->nic->port.device.name);
     return 0;
 }
 
@@ -208,6 +214,7 @@ int device_port_create(const struct testbed_device *device, uint32_t mtu, struct
     if (!made)
         return error_no_memory(err);
     *made = (struct device_port){{.ops = &ops, .name = name}, forwarder, nic, device->vlan};
+    made->port.shares_queues = device->vlan || device->kind == DEVICE_AF_XDP;
     *port = &made->port;
     return 0;
 }

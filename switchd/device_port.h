@@ -14,7 +14,7 @@ int device_port_create(const struct testbed_device *device, uint32_t mtu, struct
 /* Refuses a fabric whose frames would not fit through the open NICs. */
 int devices_admit(const struct fabric *fabric, struct error *err);
 
-/* On the forwarding thread: brings the counts up to date, and returns the drops of all NICs. */
+/* In a forwarder_call(): brings the counts up to date, and returns the drops of all NICs. */
 uint64_t devices_count_drops(void);
 
 /* Lists the NICs with those counts. */

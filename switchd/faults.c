@@ -8,21 +8,25 @@ struct fault {
     int64_t link_up_ns; /* on the wall clock */
 };
 
-static void cut(struct network *network, void *argument)
-{
-    network_cut(network, ((const struct fault *)argument)->circuit, true);
-}
-
-static void impair(struct network *network, void *argument)
+static void cut(struct forwarder *forwarder, void *argument)
 {
     const struct fault *fault = argument;
 
-    network_impair(network, fault->circuit, &fault->impairment);
+    network_cut(forwarder_network(forwarder, fault->circuit), fault->circuit, true);
 }
 
-static void restore(struct network *network, void *argument)
+static void impair(struct forwarder *forwarder, void *argument)
 {
     const struct fault *fault = argument;
+
+    network_impair(forwarder_network(forwarder, fault->circuit), fault->circuit,
+                   &fault->impairment);
+}
+
+static void restore(struct forwarder *forwarder, void *argument)
+{
+    const struct fault *fault = argument;
+    struct network *network = forwarder_network(forwarder, fault->circuit);
     struct circuit_status status = network_circuit(network, fault->circuit);
 
     if (status.cut)

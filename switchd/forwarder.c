@@ -3,308 +3,168 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
-#include <sys/epoll.h>
-#include <sys/eventfd.h>
 #include <sys/prctl.h>
 
 #include "base/array.h"
-#include "base/map.h"
-#include "base/timers.h"
-#include "switchd/tap.h"
-
-/* Room in a client's ring wakes nobody, so a full one is tried again after this. */
-#define RETRY_NS (50 * NS_PER_US)
-/* A sleep and a wake-up cost more than spinning for this long. */
-#define SPIN_NS (5 * NS_PER_US)
-/* While there is work, idle ports are asked after this often. */
-#define WAKEUP_CHECK_NS (20 * NS_PER_US)
-#define WAKEUPS_MAX 64
 
 struct call {
     forwarder_fn *work;
     void *argument;
+    bool reads_usage;
 };
 
-/*
- * An attached port is in one of three states: ready, and read in every round; on a timer, while
- * its circuit has enough to send; or idle, until its client wakes the thread.
- */
-struct forwarder {
-    struct network *network;
-    const struct fabric *fabric;
-    struct rte_mempool *pool;
-    bool busy_poll;
-    struct link_time link_time;
+struct thread {
+    struct forwarder *forwarder;
+    struct worker *worker;
+    struct thread_usage usage;
+};
 
+struct forwarder {
+    const struct fabric *fabric;
     struct port *ports[PORTS_MAX];
     uint32_t port_count;
     struct map ports_by_name;
-    struct port *ready[PORTS_MAX];
-    uint32_t ready_count;
-    struct timers reads; /* by slot */
-    int epoll;
-    int64_t wakeups_checked_at;
 
-    const struct call *_Atomic call;
+    struct thread *threads;
+    uint32_t thread_count;
+
+    const struct call *call;
     pthread_mutex_t callers;
+    pthread_barrier_t standstill;
     sem_t call_done;
-    int doorbell;
 };
 
-static int deliver(void *context, struct port_ref name, void **frames, uint32_t count)
+/* A worker does the work, so that forwarding never waits for the caller to get a core. */
+static void answer_call(struct thread *thread)
 {
-    const struct forwarder *forwarder = context;
-    struct port *port = map_get(&forwarder->ports_by_name, port_map_key(name));
-    struct rte_mbuf **buffers = (struct rte_mbuf **)frames;
+    struct forwarder *forwarder = thread->forwarder;
+    const struct call *call = forwarder->call;
+    bool is_first = thread == forwarder->threads;
 
-    if (!port->attached)
-        return NETWORK_NO_CLIENT;
-
-    uint32_t taken = port->ops->transmit(port, buffers, count);
-
-    if (port->tap)
-        tap_record(port->tap, buffers, taken, clock_now());
-    rte_pktmbuf_free_bulk(buffers, taken);
-    return (int)taken;
-}
-
-static void discard(void *context, void *frame)
-{
-    (void)context;
-    rte_pktmbuf_free(frame);
-}
-
-static const uint8_t *frame_bytes(const void *frame)
-{
-    return rte_pktmbuf_mtod((const struct rte_mbuf *)frame, const uint8_t *);
-}
-
-static void make_ready(struct forwarder *forwarder, struct port *port)
-{
-    if (port->is_ready || !port->attached)
-        return;
-    port->is_ready = true;
-    forwarder->ready[forwarder->ready_count++] = port;
-    timers_set(&forwarder->reads, port->slot, TIME_NEVER);
-}
-
-static void set_wakeups(struct port *port, bool wanted)
-{
-    if (port->wakes_us != wanted && port->ops->want_wakeups)
-        port->ops->want_wakeups(port, wanted);
-    port->wakes_us = wanted;
-}
-
-static bool is_healthy(const struct network *network, uint32_t circuit, int64_t now)
-{
-    struct circuit_status status = network_circuit(network, circuit);
-
-    return !status.cut && status.dark_until <= now && !status.impairment.rate_bps;
-}
-
-/* Frames that were left behind at the last read would have filled any gap since. */
-static void account_link_time(struct forwarder *forwarder, struct port *port, uint32_t bytes,
-                              int64_t now)
-{
-    int64_t carried_ns = (int64_t)(bytes * port->ns_per_byte);
-
-    if (port->has_backlog && now > port->busy_until &&
-        is_healthy(forwarder->network, port->circuit, port->busy_until))
-        forwarder->link_time.starved_ns += now - port->busy_until;
-    forwarder->link_time.carried_ns += carried_ns;
-    port->busy_until = MAX(port->busy_until, now) + carried_ns;
-}
-
-static void send_burst(struct forwarder *forwarder, struct port *port, struct rte_mbuf **frames,
-                       uint32_t count, int64_t now)
-{
-    uint32_t lengths[PORT_BURST];
-    uint32_t bytes = 0;
-
-    for (uint32_t i = 0; i < count; i++) {
-        lengths[i] = frames[i]->pkt_len;
-        bytes += wire_bytes(frames[i]->data_len);
-    }
-    if (port->ns_per_byte > 0)
-        account_link_time(forwarder, port, bytes, now);
-    if (port->tap)
-        tap_record(port->tap, frames, count, now);
-    network_send(forwarder->network, port->circuit, (void **)frames, lengths, count, now);
-}
-
-/* Takes one burst from a port. Returns how many frames, and moves @p now on if there were any. */
-static uint32_t read_burst(struct forwarder *forwarder, struct port *port, int64_t *now)
-{
-    struct rte_mbuf *frames[PORT_BURST];
-    uint32_t room = network_room(forwarder->network, port->circuit, *now);
-    uint32_t count =
-        room ? port->ops->receive(port, forwarder->pool, frames, MIN(room, PORT_BURST)) : 0;
-
-    if (count) {
-        /* A stamp from before a frame was sent would let it beat the circuit's bound. */
-        *now = clock_now();
-        send_burst(forwarder, port, frames, count, *now);
-    }
-    port->has_backlog = count == PORT_BURST && room > count;
-    return count;
-}
-
-/* Returns whether the port is to be read in the next round too. */
-static bool visit(struct forwarder *forwarder, struct port *port, int64_t *now)
-{
-    if (!port->attached)
-        return false;
-
-    uint32_t count = read_burst(forwarder, port, now);
-    int64_t read_at = network_read_at(forwarder->network, port->circuit, *now);
-
-    if (read_at > *now) {
-        set_wakeups(port, false);
-        timers_set(&forwarder->reads, port->slot, read_at);
-        return false;
-    }
-    if (count || forwarder->busy_poll) {
-        set_wakeups(port, false);
-        return true;
-    }
-    if (port->wakes_us)
-        return false;
-    /* A frame may have come just before wake-ups were asked for, so look once more. */
-    set_wakeups(port, true);
-    return true;
-}
-
-/* Gives each port that has work one burst, and delivers between bursts while caches are warm. */
-static void run_round(struct forwarder *forwarder, int64_t now)
-{
-    uint32_t kept = 0;
-
-    while (timers_first(&forwarder->reads).when <= now)
-        make_ready(forwarder, forwarder->ports[timers_first(&forwarder->reads).id]);
-    for (uint32_t i = 0;; i++) {
-        if (network_next(forwarder->network) <= now)
-            network_poll(forwarder->network, now);
-        if (i == forwarder->ready_count)
-            break;
-
-        struct port *port = forwarder->ready[i];
-
-        port->is_ready = visit(forwarder, port, &now);
-        if (port->is_ready)
-            forwarder->ready[kept++] = port;
-    }
-    forwarder->ready_count = kept;
-}
-
-/* Events are edge-triggered, so their counters are never read. Returns the time. */
-static int64_t await_work(struct forwarder *forwarder)
-{
-    int64_t now = clock_now();
-    int64_t next = forwarder->ready_count ? now
-                                          : MIN(network_next(forwarder->network),
-                                                timers_first(&forwarder->reads).when);
-    bool sleeps = next - now > SPIN_NS;
-
-    if (forwarder->busy_poll || (!sleeps && now - forwarder->wakeups_checked_at < WAKEUP_CHECK_NS))
-        return now;
-
-    struct epoll_event events[WAKEUPS_MAX];
-    struct timespec timeout = clock_timespec(sleeps ? next - now : 0);
-    int count = epoll_pwait2(forwarder->epoll, events, WAKEUPS_MAX,
-                             next == TIME_NEVER ? NULL : &timeout, NULL);
-
-    for (int i = 0; i < count; i++)
-        if (events[i].data.ptr)
-            make_ready(forwarder, events[i].data.ptr);
-    forwarder->wakeups_checked_at = clock_now();
-    return forwarder->wakeups_checked_at;
-}
-
-static void answer_call(struct forwarder *forwarder)
-{
-    const struct call *call = atomic_load_explicit(&forwarder->call, memory_order_acquire);
-
-    if (!call)
-        return;
-    call->work(forwarder->network, call->argument);
-    forwarder->call = NULL;
-    sem_post(&forwarder->call_done);
+    if (call->reads_usage)
+        thread->usage = thread_usage_read();
+    pthread_barrier_wait(&forwarder->standstill);
+    if (is_first)
+        call->work(forwarder, call->argument);
+    pthread_barrier_wait(&forwarder->standstill);
+    if (is_first)
+        sem_post(&forwarder->call_done);
 }
 
 static void *forward(void *argument)
 {
-    struct forwarder *forwarder = argument;
+    struct thread *thread = argument;
 
     /* By default the kernel may fire a timer 50 us late. */
     prctl(PR_SET_TIMERSLACK, 1UL);
     prctl(PR_SET_NAME, "weft-forward");
     for (;;) {
-        answer_call(forwarder);
-        run_round(forwarder, await_work(forwarder));
+        worker_run(thread->worker);
+        answer_call(thread);
     }
     return NULL;
 }
 
-void forwarder_call(struct forwarder *forwarder, forwarder_fn *work, void *argument)
+static void make_call(struct forwarder *forwarder, const struct call *call)
 {
-    const struct call call = {work, argument};
-
     pthread_mutex_lock(&forwarder->callers);
-    forwarder->call = &call;
-    eventfd_write(forwarder->doorbell, 1);
+    forwarder->call = call;
+    for (uint32_t i = 0; i < forwarder->thread_count; i++)
+        worker_interrupt(forwarder->threads[i].worker);
     while (sem_wait(&forwarder->call_done) != 0)
         continue;
+    forwarder->call = NULL;
     pthread_mutex_unlock(&forwarder->callers);
 }
 
-int forwarder_watch(struct forwarder *forwarder, struct port *port, int descriptor)
+void forwarder_call(struct forwarder *forwarder, forwarder_fn *work, void *argument)
 {
-    struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.ptr = port};
-
-    return epoll_ctl(forwarder->epoll, EPOLL_CTL_ADD, descriptor, &event) == 0 ? 0 : -errno;
+    make_call(forwarder, &(struct call){work, argument});
 }
 
-void forwarder_unwatch(struct forwarder *forwarder, int descriptor)
+/* @p core is negative for any. */
+static int start_thread(struct thread *thread, int core, bool busy_poll, struct error *err)
 {
-    epoll_ctl(forwarder->epoll, EPOLL_CTL_DEL, descriptor, NULL);
+    int rc = worker_create(&thread->forwarder->ports_by_name, busy_poll, &thread->worker, err);
+    pthread_t id;
+    cpu_set_t only;
+
+    if (rc < 0)
+        return rc;
+    errno = pthread_create(&id, NULL, forward, thread);
+    if (errno == 0 && core >= 0) {
+        CPU_ZERO(&only);
+        CPU_SET((size_t)core, &only);
+        errno = pthread_setaffinity_np(id, sizeof(only), &only);
+    }
+    return errno ? error_system(err, "cannot start a forwarding thread") : 0;
 }
 
-int forwarder_start(struct forwarder **forwarder, bool busy_poll, struct error *err)
+int forwarder_start(struct forwarder **forwarder, const cpu_set_t *cores, bool busy_poll,
+                    struct error *err)
 {
     struct forwarder *made = ARRAY_NEW(struct forwarder, 1);
-    const struct network_driver driver = {deliver, discard,  frame_bytes,
-                                          made,    RETRY_NS, NETWORK_LIVE_TICK_NS};
-    struct epoll_event event;
-    pthread_t thread;
+    uint32_t core_count = (uint32_t)CPU_COUNT(cores);
+    int core = -1;
+    int rc = 0;
 
     *forwarder = made;
     if (!made)
         return error_no_memory(err);
-    made->busy_poll = busy_poll;
-    made->network = network_create(&driver);
-    made->pool = frames_create_pool();
-    if (!made->network || !made->pool || !timers_init(&made->reads, PORTS_MAX))
+    made->thread_count = MAX(core_count, 1);
+    made->threads = ARRAY_NEW(struct thread, made->thread_count);
+    if (!made->threads)
         return error_no_memory(err);
     pthread_mutex_init(&made->callers, NULL);
+    pthread_barrier_init(&made->standstill, NULL, made->thread_count);
     sem_init(&made->call_done, 0, 0);
-    made->epoll = epoll_create1(EPOLL_CLOEXEC);
-    made->doorbell = eventfd(0, EFD_CLOEXEC);
-    if (forwarder_watch(made, NULL, made->doorbell) < 0 ||
-        epoll_pwait2(made->epoll, &event, 1, &(struct timespec){0}, NULL) < 0)
-        return error_system(err, "cannot wait for ports (this needs Linux 5.11 or later)");
-    errno = pthread_create(&thread, NULL, forward, made);
-    if (errno)
-        return error_system(err, "cannot start the forwarding thread");
-    return 0;
+    for (uint32_t i = 0; i < made->thread_count && rc == 0; i++) {
+        while (core_count && (++core, !CPU_ISSET((size_t)core, cores)))
+            continue;
+        made->threads[i].forwarder = made;
+        rc = start_thread(&made->threads[i], core, busy_poll, err);
+    }
+    return rc;
+}
+
+static bool needs_first_worker(const struct forwarder *forwarder, const struct fabric *fabric,
+                               struct port_ref end)
+{
+    if (fabric_is_switch(fabric, end.node))
+        return true;
+    return ((const struct port *)map_get(&forwarder->ports_by_name, port_map_key(end)))
+        ->shares_queues;
+}
+
+/*
+ * This depends only on a circuit's ends, so one that a patch keeps stays with its worker. It goes
+ * by receiver, so that all of a host's ports are served together and the host wakes once.
+ */
+static struct worker *worker_for(const struct forwarder *forwarder, const struct fabric *fabric,
+                                 uint32_t index)
+{
+    const struct circuit *circuit = index == NO_CIRCUIT ? NULL : &fabric->circuits[index];
+
+    if (forwarder->thread_count == 1 || !circuit ||
+        needs_first_worker(forwarder, fabric, circuit->from) ||
+        needs_first_worker(forwarder, fabric, circuit->to))
+        return forwarder->threads[0].worker;
+    return forwarder->threads[circuit->to.node % forwarder->thread_count].worker;
+}
+
+struct network *forwarder_network(const struct forwarder *forwarder, uint32_t circuit)
+{
+    return worker_network(worker_for(forwarder, forwarder->fabric, circuit));
 }
 
 /* A port outside the fabric is unpatched. Its host's number may be a switch's there. */
-static uint32_t circuit_at(const struct fabric *fabric, const struct port *port, bool arriving)
+static uint32_t circuit_at(const struct fabric *fabric, const struct port *port,
+                           enum direction direction)
 {
     if (!fabric || port->name.node >= fabric->hosts)
         return NO_CIRCUIT;
-    return arriving ? fabric_circuit_to(fabric, port->name)
-                    : fabric_circuit_from(fabric, port->name);
+    return direction == TO_CLIENT ? fabric_circuit_to(fabric, port->name)
+                                  : fabric_circuit_from(fabric, port->name);
 }
 
 static double ns_per_byte(const struct fabric *fabric, uint32_t circuit, double dilation)
@@ -315,97 +175,143 @@ static double ns_per_byte(const struct fabric *fabric, uint32_t circuit, double 
                (double)NS_PER_S);
 }
 
+/* Gives a port to the worker that has its circuit in @p fabric. */
+static int hand_over(struct forwarder *forwarder, struct port *port, const struct fabric *fabric)
+{
+    struct worker *from = port->reader;
+
+    port->reader = worker_for(forwarder, fabric, circuit_at(fabric, port, FROM_CLIENT));
+    if (!port->attached || port->reader == from)
+        return 0;
+    worker_let_go(from, port, forwarder->fabric);
+    return worker_take(port->reader, port);
+}
+
 int forwarder_patch(struct forwarder *forwarder, const struct fabric *fabric, double dilation,
                     const int64_t *lit_at)
 {
-    int rc = network_patch(forwarder->network, fabric, pace_live(dilation), lit_at);
+    int rc = 0;
 
-    if (rc < 0)
-        return rc;
-    forwarder->fabric = fabric;
+    for (uint32_t i = 0; i < forwarder->port_count && rc == 0; i++)
+        rc = hand_over(forwarder, forwarder->ports[i], fabric);
+    for (uint32_t i = 0; i < forwarder->thread_count && rc == 0; i++) {
+        struct worker *worker = forwarder->threads[i].worker;
+
+        rc = network_patch(worker_network(worker), fabric, pace_live(dilation), lit_at);
+        worker_revisit(worker);
+    }
+    /* After a failure the workers may have different fabrics, so no port has a circuit. */
+    forwarder->fabric = rc == 0 ? fabric : NULL;
     for (uint32_t i = 0; i < forwarder->port_count; i++) {
         struct port *port = forwarder->ports[i];
 
-        port->circuit = circuit_at(fabric, port, false);
+        port->circuit = circuit_at(forwarder->fabric, port, FROM_CLIENT);
         port->ns_per_byte = ns_per_byte(fabric, port->circuit, dilation);
-        /* Its timer was set for a circuit that may be gone. */
-        if (!port->wakes_us)
-            make_ready(forwarder, port);
     }
-    return 0;
+    return rc;
 }
 
-struct link_time forwarder_link_time(const struct forwarder *forwarder)
-{
-    return forwarder->link_time;
-}
-
-struct port_change {
-    struct forwarder *forwarder;
-    struct port *port;
-    bool done;
+struct survey {
+    struct call call;
+    bool resets_peaks;
+    struct forwarder_totals totals;
 };
 
-static void add_port(struct network *network, void *argument)
+static void add_thread(struct forwarder_totals *sum, const struct thread *thread)
 {
-    struct port_change *change = argument;
-    struct forwarder *forwarder = change->forwarder;
+    const struct network_totals *network = network_totals(worker_network(thread->worker));
+    struct network_lateness *lateness = &sum->network.lateness;
+    struct link_time link_time = worker_link_time(thread->worker);
 
-    (void)network;
-    change->done =
-        map_put(&forwarder->ports_by_name, port_map_key(change->port->name), change->port);
-    if (!change->done)
+    sum->threads++;
+    for (enum drop_reason reason = 0; reason < DROP_REASONS; reason++)
+        sum->network.drops[reason] += network->drops[reason];
+    sum->network.queued_frames += network->queued_frames;
+    lateness->releases += network->lateness.releases;
+    lateness->total_ns += network->lateness.total_ns;
+    lateness->worst_ns = MAX(lateness->worst_ns, network->lateness.worst_ns);
+    lateness->stalled_ns += network->lateness.stalled_ns;
+    sum->link_time.carried_ns += link_time.carried_ns;
+    sum->link_time.starved_ns += link_time.starved_ns;
+    sum->usage.cpu_ns += thread->usage.cpu_ns;
+    sum->usage.wait_ns += thread->usage.wait_ns;
+    sum->usage.turns += thread->usage.turns;
+}
+
+static void take_survey(struct forwarder *forwarder, void *argument)
+{
+    struct survey *survey = argument;
+
+    survey->call.work(forwarder, survey->call.argument);
+    for (uint32_t i = 0; i < forwarder->thread_count; i++) {
+        add_thread(&survey->totals, &forwarder->threads[i]);
+        if (survey->resets_peaks)
+            network_reset_peaks(worker_network(forwarder->threads[i].worker));
+    }
+}
+
+struct forwarder_totals forwarder_survey(struct forwarder *forwarder, bool resets_peaks,
+                                         forwarder_fn *work, void *argument)
+{
+    struct survey survey = {{work, argument}, resets_peaks};
+
+    make_call(forwarder, &(struct call){take_survey, &survey, .reads_usage = true});
+    return survey.totals;
+}
+
+struct port_work {
+    struct port *port;
+    bool attached;
+    port_change_fn *change;
+    int rc;
+};
+
+static void add_port(struct forwarder *forwarder, void *argument)
+{
+    struct port_work *work = argument;
+    struct port *port = work->port;
+
+    if (!map_put(&forwarder->ports_by_name, port_map_key(port->name), port)) {
+        work->rc = -ENOMEM;
         return;
-    change->port->circuit = NO_CIRCUIT;
-    change->port->slot = forwarder->port_count;
-    forwarder->ports[forwarder->port_count++] = change->port;
+    }
+    port->circuit = NO_CIRCUIT;
+    port->reader = forwarder->threads[0].worker;
+    port->slot = forwarder->port_count;
+    forwarder->ports[forwarder->port_count++] = port;
 }
 
 int forwarder_add_port(struct forwarder *forwarder, struct port *port, struct error *err)
 {
-    struct port_change change = {forwarder, port};
+    struct port_work work = {port};
 
-    forwarder_call(forwarder, add_port, &change);
-    return change.done ? 0 : error_no_memory(err);
+    forwarder_call(forwarder, add_port, &work);
+    return work.rc == 0 ? 0 : error_no_memory(err);
 }
 
-static void drop_arrivals(struct forwarder *forwarder, const struct port *port)
+static void change_port(struct forwarder *forwarder, void *argument)
 {
-    uint32_t circuit = circuit_at(forwarder->fabric, port, true);
+    struct port_work *work = argument;
+    struct port *port = work->port;
+    uint32_t arriving = circuit_at(forwarder->fabric, port, TO_CLIENT);
 
-    if (circuit != NO_CIRCUIT)
-        network_flush(forwarder->network, circuit, DROP_NO_CLIENT);
+    if (port->attached)
+        worker_let_go(port->reader, port, forwarder->fabric);
+    if (port->attached != work->attached && arriving != NO_CIRCUIT)
+        network_flush(forwarder_network(forwarder, arriving), arriving, DROP_NO_CLIENT);
+    if (work->change)
+        work->change(port);
+    port->attached = work->attached;
+    if (port->attached)
+        work->rc = worker_take(port->reader, port);
 }
 
-static void attach(struct network *network, void *argument)
+int forwarder_change_port(struct forwarder *forwarder, struct port *port, bool attached,
+                          port_change_fn *change)
 {
-    const struct port_change *change = argument;
-    struct port *port = change->port;
+    struct port_work work = {port, attached, change};
 
-    (void)network;
-    drop_arrivals(change->forwarder, port);
-    port->attached = true;
-    port->wakes_us = true; /* as a new client starts */
-    set_wakeups(port, false);
-    make_ready(change->forwarder, port);
-}
-
-static void detach(struct network *network, void *argument)
-{
-    const struct port_change *change = argument;
-    struct port *port = change->port;
-    int64_t now = clock_now();
-
-    (void)network;
-    /* What a client sent just before it left, such as a last acknowledgement, still goes out. */
-    read_burst(change->forwarder, port, &now);
-    drop_arrivals(change->forwarder, port);
-    port->attached = false;
-    port->has_backlog = false;
-    timers_set(&change->forwarder->reads, port->slot, TIME_NEVER);
-}
-
-void forwarder_attach(struct forwarder *forwarder, struct port *port, bool attached)
-{
-    forwarder_call(forwarder, attached ? attach : detach, &(struct port_change){forwarder, port});
+    forwarder_call(forwarder, change_port, &work);
+    errno = -work.rc;
+    return work.rc;
 }

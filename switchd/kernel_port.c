@@ -12,7 +12,6 @@
 #include "base/array.h"
 #include "fabric/addresses.h"
 #include "fabric/wire.h"
-#include "switchd/frames.h"
 
 #include <linux/if_tun.h>
 
@@ -31,30 +30,29 @@ static int tap_of(const struct port *port)
     return CONTAINER_OF(port, const struct kernel_port, port)->tap;
 }
 
-static uint32_t receive(struct port *port, struct rte_mempool *pool, struct rte_mbuf **frames,
+static uint32_t receive(struct port *port, struct packet_pool *pool, struct packet **packets,
                         uint32_t count)
 {
     uint32_t taken = 0;
 
-    for (; taken < count && (frames[taken] = rte_pktmbuf_alloc(pool)); taken++) {
-        ssize_t length = read(tap_of(port), rte_pktmbuf_mtod(frames[taken], void *), FRAME_ROOM);
+    for (; taken < count && (packets[taken] = packet_new_buffered(pool)); taken++) {
+        ssize_t length = read(tap_of(port), packets[taken]->bytes, PACKET_ROOM);
 
         if (length <= 0) {
-            rte_pktmbuf_free(frames[taken]);
+            packets_free(pool, &packets[taken], 1);
             break;
         }
-        rte_pktmbuf_append(frames[taken], (uint16_t)MIN(length, FRAME_ROOM));
+        packets[taken]->length = (uint32_t)length;
     }
     return taken;
 }
 
 /* The kernel takes every frame. It counts those that it drops, as on an interface that is down. */
-static uint32_t transmit(struct port *port, struct rte_mbuf **frames, uint32_t count)
+static uint32_t transmit(struct port *port, struct packet *const *packets, uint32_t count)
 {
     uint32_t sent = 0;
 
-    while (sent < count && (write(tap_of(port), rte_pktmbuf_mtod(frames[sent], void *),
-                                  frames[sent]->data_len) >= 0 ||
+    while (sent < count && (write(tap_of(port), packets[sent]->bytes, packets[sent]->length) >= 0 ||
                             errno != EAGAIN))
         sent++;
     return sent;
@@ -95,8 +93,7 @@ static int make_tap(struct kernel_port *kernel, struct error *err)
     if (kernel->tap < 0)
         return error_system(err, "cannot open /dev/net/tun (try 'modprobe tun')");
     if (ioctl(kernel->tap, TUNSETIFF, &interface) == 0 &&
-        ioctl(kernel->tap, SIOCSIFHWADDR, &address) == 0 &&
-        forwarder_watch(kernel->forwarder, &kernel->port, kernel->tap) == 0)
+        ioctl(kernel->tap, SIOCSIFHWADDR, &address) == 0)
         return 0;
 
     int rc = error_system(err, "cannot make the interface %s", interface.ifr_name);
@@ -131,9 +128,13 @@ static int open_interface(struct port *port, struct error *err)
     if (errno)
         return error_system(err, "cannot start a thread");
     pthread_join(thread, NULL);
-    if (errand.rc == 0)
-        forwarder_attach(errand.kernel->forwarder, port, true);
-    return errand.rc;
+    if (errand.rc < 0)
+        return errand.rc;
+    port->signals[0] = errand.kernel->tap;
+    port->signal_count = 1;
+    if (forwarder_change_port(errand.kernel->forwarder, port, true, NULL) < 0)
+        return error_system(err, "cannot wait for an interface");
+    return 0;
 }
 
 int kernel_port_create(const char *dir, struct port_ref name, struct forwarder *forwarder,

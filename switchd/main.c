@@ -40,7 +40,7 @@ static const struct setting option_table[] = {
     SETTING("dilation", parse_factor, struct options, dilation, .value = "N",
             .help = "divides rates and multiplies delays (1)"),
     SETTING("cores", parse_text, struct options, cores, .value = "LIST",
-            .help = "run only on these cores, such as 2-3"),
+            .help = "forward on each of these cores, such as 2-3"),
     SETTING("busy-poll", parse_bool, struct options, busy_poll,
             .help = "never sleep: takes a core, and answers sooner"),
     TESTBED_ROW(struct options),
@@ -206,11 +206,14 @@ static int copy_testbed(const char *dir, const struct testbed *testbed, struct e
     return file_write(path, print_text, testbed->text, err);
 }
 
-static int serve(const struct options *options, const struct testbed *testbed, struct fabric *fabric, struct error *err)
+static int serve(const struct options *options, const struct testbed *testbed,
+                 struct fabric *fabric, struct error *err)
 {
     /* Other threads use it until the process ends. */
     static struct daemon daemon;
 
+    if (options->cores)
+        sched_getaffinity(0, sizeof(daemon.cores), &daemon.cores);
     daemon.dir = options->dir;
     daemon.busy_poll = options->busy_poll || needs_polling(testbed);
     daemon.testbed = testbed;

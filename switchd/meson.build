@@ -2,9 +2,9 @@ switchd_sources = files(
   'capture.c',
   'daemon.c',
   'device_port.c',
+  'dpdk.c',
   'faults.c',
   'forwarder.c',
-  'frames.c',
   'kernel_port.c',
   'main.c',
   'methods.c',
@@ -13,4 +13,8 @@ switchd_sources = files(
   'status.c',
   'transaction.c',
   'vhost_port.c',
+  'worker.c',
 )
+
+# These need no DPDK, so the unit tests have them too.
+virtqueue_sources = files('inlet.c', 'outlet.c', 'packet.c', 'virtqueue.c')

@@ -4,55 +4,68 @@
 
 #include <stdatomic.h>
 
-#include "fabric/fabric.h"
+#include "fabric/network.h"
+#include "switchd/packet.h"
 #include "switchd/protocol.h"
 
-#define PORT_BURST 32U
+#define PORT_BURST NETWORK_BURST
+#define PORT_SIGNALS_MAX 2U
 
 struct port;
-struct rte_mbuf;
-struct rte_mempool;
 
 struct port_ops {
     /* Lets a client in. The control thread calls it once the forwarder has the port. */
     int (*open)(struct port *port, struct error *err);
 
-    /* Only the forwarding thread calls the rest, while the port is attached. None blocks. */
+    /*
+     * Workers call the rest, while the port is attached, and none blocks. One worker may be in
+     * transmit() while another is in any of the others.
+     */
 
     /* Takes up to @p count frames, at most PORT_BURST, that the client has sent. */
-    uint32_t (*receive)(struct port *port, struct rte_mempool *pool, struct rte_mbuf **frames,
+    uint32_t (*receive)(struct port *port, struct packet_pool *pool, struct packet **packets,
                         uint32_t count);
 
     /* Returns how many frames the client had room for. All of them stay the caller's. */
-    uint32_t (*transmit)(struct port *port, struct rte_mbuf **frames, uint32_t count);
+    uint32_t (*transmit)(struct port *port, struct packet *const *packets, uint32_t count);
 
     /*
-     * Whether the client signals the descriptor given to forwarder_watch() when it sends. A frame
-     * that a receive() after this call misses is sure to be signalled. NULL if it always does.
+     * Whether the client signals when it sends. A frame that a receive() after this call misses is
+     * sure to be signalled. NULL if it always does.
      */
     void (*want_wakeups)(struct port *port, bool wanted);
+
+    /* These two are for a port whose frames are borrowed: see inlet.h. */
+    void (*make_room)(struct port *port, struct packet_pool *pool);
+    bool (*settle)(struct port *port, struct packet_pool *pool);
+};
+
+enum direction {
+    FROM_CLIENT,
+    TO_CLIENT,
+    DIRECTIONS,
 };
 
 /* A port lasts as long as the daemon. */
 struct port {
     const struct port_ops *ops;
     struct port_ref name;
+    bool shares_queues;         /* with other ports or between directions, so one worker has them */
     atomic_uint client_changes; /* each arrival and departure adds one, so odd means in use */
 
     /* The control thread's. */
     bool is_open;
     unsigned changes_announced;
 
-    /* The rest is the forwarding thread's. */
+    /* These change only while the workers stand still. */
     uint32_t slot;
-    uint32_t circuit; /* that its transmitter feeds */
     bool attached;
-    bool wakes_us;
-    bool is_ready;      /* on the list for the next round */
-    bool has_backlog;   /* the last read left frames behind that the circuit had room for */
-    double ns_per_byte; /* of its circuit, on the wall clock; 0 if that is not shaped */
-    int64_t busy_until; /* when that circuit runs out of frames to send */
-    struct tap *tap;
+    int signals[PORT_SIGNALS_MAX]; /* descriptors that tell of frames to read */
+    uint32_t signal_count;
+    struct worker *reader;
+    uint32_t circuit;   /* that its transmitter feeds */
+    double ns_per_byte; /* of that circuit, on the wall clock; 0 if it is not shaped */
+    struct tap *taps;   /* by direction; NULL unless it is being captured */
 };
 
 static inline bool port_in_use(const struct port *port)

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "base/array.h"
-#include "base/thread_usage.h"
 #include "fabric/settings.h"
 #include "switchd/device_port.h"
 #include "switchd/methods.h"
@@ -16,28 +15,20 @@
 /* Everything as it was at one instant. */
 struct snapshot {
     struct daemon *daemon;
-    bool reset;
     int64_t now;
-    struct network_totals totals;
-    struct link_time link_time;
-    struct thread_usage usage;
+    struct forwarder_totals totals;
     uint64_t nic_drops;
     struct circuit_status *circuits;
 };
 
-static void take_snapshot(struct network *network, void *argument)
+static void take_snapshot(struct forwarder *forwarder, void *argument)
 {
     struct snapshot *snapshot = argument;
 
-    snapshot->usage = thread_usage_read();
     snapshot->now = clock_now();
     snapshot->nic_drops = devices_count_drops();
-    snapshot->totals = *network_totals(network);
-    snapshot->link_time = forwarder_link_time(snapshot->daemon->forwarder);
     for (uint32_t i = 0; i < snapshot->daemon->state.fabric->circuit_count; i++)
-        snapshot->circuits[i] = network_circuit(network, i);
-    if (snapshot->reset)
-        network_reset_peaks(network);
+        snapshot->circuits[i] = network_circuit(forwarder_network(forwarder, i), i);
 }
 
 static bool is_host_limited(const struct evidence *now, const struct evidence *before)
@@ -133,17 +124,18 @@ static json_t *describe_panel(const struct fabric *fabric)
 
 static json_t *describe_forwarder(const struct snapshot *snapshot)
 {
-    const struct network_lateness *lateness = &snapshot->totals.lateness;
-    const struct thread_usage *usage = &snapshot->usage;
+    const struct network_lateness *lateness = &snapshot->totals.network.lateness;
+    const struct thread_usage *usage = &snapshot->totals.usage;
 
-    return json_pack("{s:b, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "busy_poll",
-                     snapshot->daemon->busy_poll, "cpu_ns", (json_int_t)usage->cpu_ns,
-                     "run_queue_ns", (json_int_t)usage->wait_ns, "turns", (json_int_t)usage->turns,
-                     "releases", (json_int_t)lateness->releases, "late_total_ns",
+    return json_pack("{s:i, s:b, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "threads",
+                     (int)snapshot->totals.threads, "busy_poll", snapshot->daemon->busy_poll,
+                     "cpu_ns", (json_int_t)usage->cpu_ns, "run_queue_ns",
+                     (json_int_t)usage->wait_ns, "turns", (json_int_t)usage->turns, "releases",
+                     (json_int_t)lateness->releases, "late_total_ns",
                      (json_int_t)lateness->total_ns, "late_worst_ns",
                      (json_int_t)lateness->worst_ns, "stalled_ns", (json_int_t)lateness->stalled_ns,
-                     "carried_ns", (json_int_t)snapshot->link_time.carried_ns, "starved_ns",
-                     (json_int_t)snapshot->link_time.starved_ns);
+                     "carried_ns", (json_int_t)snapshot->totals.link_time.carried_ns, "starved_ns",
+                     (json_int_t)snapshot->totals.link_time.starved_ns);
 }
 
 int method_status(void *context, json_t *params, json_t **result, struct error *err)
@@ -156,24 +148,25 @@ int method_status(void *context, json_t *params, json_t **result, struct error *
         return -EINVAL;
 
     struct snapshot snapshot = {
-        daemon, reset, .circuits = ARRAY_NEW(struct circuit_status, fabric->circuit_count)};
+        daemon, .circuits = ARRAY_NEW(struct circuit_status, fabric->circuit_count)};
 
     if (!snapshot.circuits)
         return error_no_memory(err);
-    forwarder_call(daemon->forwarder, take_snapshot, &snapshot);
+    snapshot.totals = forwarder_survey(daemon->forwarder, reset, take_snapshot, &snapshot);
 
-    const struct evidence evidence = {snapshot.link_time, snapshot.totals.lateness, snapshot.nic_drops};
+    const struct evidence evidence = {snapshot.totals.link_time, snapshot.totals.network.lateness,
+                                      snapshot.nic_drops};
 
-    *result =
-        json_pack("{s:I, s:i, s:f, s:b, s:I, s:i, s:i, s:o, s:o, s:o, s:I, s:o, s:o}", "generation",
-                  (json_int_t)daemon->state.generation, "pid", (int)getpid(), "dilation",
-                  daemon->state.dilation, "host_limited",
-                  is_host_limited(&evidence, &daemon->evidence_at_reset), "clock_ns",
-                  (json_int_t)snapshot.now, "hosts", (int)fabric->hosts, "degree",
-                  (int)fabric->settings.degree, "panel", describe_panel(fabric), "attached",
-                  describe_clients(daemon), "forwarder", describe_forwarder(&snapshot),
-                  "queued_frames", (json_int_t)snapshot.totals.queued_frames, "drops",
-                  describe_drops(snapshot.totals.drops), "circuits", describe_circuits(&snapshot));
+    *result = json_pack("{s:I, s:i, s:f, s:b, s:I, s:i, s:i, s:o, s:o, s:o, s:I, s:o, s:o}",
+                        "generation", (json_int_t)daemon->state.generation, "pid", (int)getpid(),
+                        "dilation", daemon->state.dilation, "host_limited",
+                        is_host_limited(&evidence, &daemon->evidence_at_reset), "clock_ns",
+                        (json_int_t)snapshot.now, "hosts", (int)fabric->hosts, "degree",
+                        (int)fabric->settings.degree, "panel", describe_panel(fabric), "attached",
+                        describe_clients(daemon), "forwarder", describe_forwarder(&snapshot),
+                        "queued_frames", (json_int_t)snapshot.totals.network.queued_frames, "drops",
+                        describe_drops(snapshot.totals.network.drops), "circuits",
+                        describe_circuits(&snapshot));
     json_object_set_new(*result, "nic_drops", json_integer((json_int_t)snapshot.nic_drops));
     json_object_set_new(*result, "devices", devices_describe());
     if (reset)

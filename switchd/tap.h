@@ -1,17 +1,20 @@
-/* Copies of a port's frames, passed from the forwarding thread to the control thread. */
+/* Copies of the frames that go one way through a port, passed from a worker to the control thread.
+ */
 #ifndef SWITCHD_TAP_H
 #define SWITCHD_TAP_H
 
 #include <stdatomic.h>
+#include <string.h>
 
-#include "switchd/frames.h"
+#include "base/macros.h"
+#include "switchd/packet.h"
 
 #define TAP_SLOTS 4096U
 
 struct tap_slot {
     int64_t time; /* on the wall clock */
     uint32_t length;
-    uint8_t bytes[FRAME_ROOM];
+    uint8_t bytes[PACKET_ROOM];
 };
 
 /* A ring with one writer and one reader. When it is full the copy is missed, never the frame. */
@@ -23,7 +26,7 @@ struct tap {
     struct tap_slot slots[TAP_SLOTS];
 };
 
-static inline void tap_record(struct tap *tap, struct rte_mbuf *const *frames, uint32_t count,
+static inline void tap_record(struct tap *tap, struct packet *const *packets, uint32_t count,
                               int64_t now)
 {
     uint64_t written = tap->written;
@@ -36,8 +39,8 @@ static inline void tap_record(struct tap *tap, struct rte_mbuf *const *frames, u
         struct tap_slot *slot = &tap->slots[written++ % TAP_SLOTS];
 
         slot->time = now;
-        slot->length = frames[i]->pkt_len;
-        memcpy(slot->bytes, rte_pktmbuf_mtod(frames[i], void *), frames[i]->data_len);
+        slot->length = packets[i]->length;
+        memcpy(slot->bytes, packets[i]->bytes, MIN(packets[i]->length, PACKET_ROOM));
     }
     tap->missed += count - kept;
     tap->written = written;

@@ -1,35 +1,40 @@
 #include "switchd/vhost_port.h"
 
-#include <fcntl.h>
 #include <linux/virtio_net.h>
-#include <rte_mbuf.h>
 #include <rte_vhost.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
+#include <string.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "base/array.h"
+#include "switchd/inlet.h"
+#include "switchd/outlet.h"
 
 #define NO_DEVICE (-1)
 #define NUDGE_SIGNAL SIGURG
 #define FEATURE(bit) (UINT64_C(1) << (bit))
 
-/* A circuit carries finished frames on one queue, and wake-ups are switched by a plain flag. */
-#define FEATURES_WITHHELD                                                                       \
-    (FEATURE(VIRTIO_NET_F_MQ) | FEATURE(VIRTIO_RING_F_EVENT_IDX) | FEATURE(VIRTIO_NET_F_CSUM) | \
-     FEATURE(VIRTIO_NET_F_GSO) | FEATURE(VIRTIO_NET_F_HOST_TSO4) |                              \
-     FEATURE(VIRTIO_NET_F_HOST_TSO6) | FEATURE(VIRTIO_NET_F_HOST_UFO) |                         \
-     FEATURE(VIRTIO_NET_F_HOST_ECN) | FEATURE(VIRTIO_NET_F_GUEST_CSUM) |                        \
-     FEATURE(VIRTIO_NET_F_GUEST_TSO4) | FEATURE(VIRTIO_NET_F_GUEST_TSO6) |                      \
-     FEATURE(VIRTIO_NET_F_GUEST_UFO) | FEATURE(VIRTIO_NET_F_GUEST_ECN))
+/*
+ * A circuit carries finished frames on one split ring each way, whose addresses need no IOMMU and
+ * whose wake-ups are switched by a plain flag. Writes are not logged, so a guest cannot migrate.
+ */
+#define FEATURES_OFFERED                                                                         \
+    (FEATURE(VIRTIO_F_VERSION_1) | FEATURE(VIRTIO_F_ANY_LAYOUT) | FEATURE(VIRTIO_F_IN_ORDER) |   \
+     FEATURE(VIRTIO_RING_F_INDIRECT_DESC) | FEATURE(VIRTIO_NET_F_MRG_RXBUF) |                    \
+     FEATURE(VIRTIO_NET_F_MTU) | FEATURE(VIRTIO_NET_F_CTRL_VQ) | FEATURE(VIRTIO_NET_F_CTRL_RX) | \
+     FEATURE(VIRTIO_NET_F_GUEST_ANNOUNCE) | FEATURE(VHOST_USER_F_PROTOCOL_FEATURES))
 
 enum {
     QUEUE_TO_CLIENT,
     QUEUE_FROM_CLIENT,
+    QUEUES,
 };
 
+/*
+ * The library speaks the protocol, and workers move the frames. Any message may change the rings or
+ * the memory, so the workers have them only between messages.
+ */
 struct vhost_port {
     struct port port;
     struct forwarder *forwarder;
@@ -37,42 +42,130 @@ struct vhost_port {
     struct vhost_port *next;
     char path[sizeof((struct sockaddr_un){0}.sun_path)];
 
-    /* The vhost library's thread changes these, and the device only while it is not attached. */
+    /* The library's thread changes these. */
     int device;
-    int kick; /* our own copy, since the library closes its one without warning */
+    bool is_started;
+    bool is_in_message;
+    bool is_enabled[QUEUES];
+
+    /* Each may have a worker of its own. */
+    _Alignas(CACHE_LINE_BYTES) struct inlet inlet;
+    _Alignas(CACHE_LINE_BYTES) struct outlet outlet;
 };
 
 /* The library's callbacks carry no context. The control thread adds; the library's thread reads. */
 static struct vhost_port *_Atomic all_ports;
 
-static int device_of(const struct port *port)
+static struct vhost_port *vhost_of(struct port *port)
 {
-    return CONTAINER_OF(port, const struct vhost_port, port)->device;
+    return CONTAINER_OF(port, struct vhost_port, port);
 }
 
-static uint32_t receive(struct port *port, struct rte_mempool *pool, struct rte_mbuf **frames,
+static uint32_t receive(struct port *port, struct packet_pool *pool, struct packet **packets,
                         uint32_t count)
 {
-    return rte_vhost_dequeue_burst(device_of(port), QUEUE_FROM_CLIENT, pool, frames,
-                                   (uint16_t)count);
+    return inlet_take(&vhost_of(port)->inlet, pool, packets, count);
 }
 
-static uint32_t transmit(struct port *port, struct rte_mbuf **frames, uint32_t count)
+static uint32_t transmit(struct port *port, struct packet *const *packets, uint32_t count)
 {
-    uint32_t sent = 0;
-    uint32_t taken = PORT_BURST;
-
-    for (; sent < count && taken == PORT_BURST; sent += taken)
-        taken = rte_vhost_enqueue_burst(device_of(port), QUEUE_TO_CLIENT, frames + sent,
-                                        (uint16_t)MIN(count - sent, PORT_BURST));
-    return sent;
+    return outlet_put(&vhost_of(port)->outlet, packets, count);
 }
 
 static void want_wakeups(struct port *port, bool wanted)
 {
-    rte_vhost_enable_guest_notification(device_of(port), QUEUE_FROM_CLIENT, wanted);
-    if (wanted)
-        rte_mb();
+    virtqueue_want_signals(&vhost_of(port)->inlet.queue, wanted);
+}
+
+static void make_room(struct port *port, struct packet_pool *pool)
+{
+    inlet_make_room(&vhost_of(port)->inlet, pool);
+}
+
+static bool settle(struct port *port, struct packet_pool *pool)
+{
+    return inlet_settle(&vhost_of(port)->inlet, pool);
+}
+
+static struct client_memory read_memory(int device)
+{
+    struct client_memory memory = {0};
+    struct rte_vhost_memory *table;
+
+    if (rte_vhost_get_mem_table(device, &table) < 0)
+        return memory;
+    memory.region_count = MIN(table->nregions, CLIENT_REGIONS_MAX);
+    for (uint32_t i = 0; i < memory.region_count; i++) {
+        const struct rte_vhost_mem_region *region = &table->regions[i];
+
+        memory.regions[i] = (struct client_region){
+            region->guest_phys_addr, region->size,
+            (uint8_t *)region->mmap_addr + (region->host_user_addr - (uintptr_t)region->mmap_addr)};
+    }
+    free(table);
+    return memory;
+}
+
+/* Returns its descriptor for kicks. A queue that is not fit for use is zeroed, and gives -1. */
+static int read_queue(const struct vhost_port *vhost, uint16_t index, uint64_t features,
+                      struct virtqueue *queue)
+{
+    bool is_modern = features & (FEATURE(VIRTIO_F_VERSION_1) | FEATURE(VIRTIO_NET_F_MRG_RXBUF));
+    struct rte_vhost_vring ring;
+
+    *queue = (struct virtqueue){0};
+    if (!vhost->is_enabled[index] || rte_vhost_get_vhost_vring(vhost->device, index, &ring) < 0 ||
+        !ring.desc)
+        return -1;
+    *queue = (struct virtqueue){
+        .descriptors = ring.desc,
+        .offered = ring.avail,
+        .used = ring.used,
+        .size = ring.size,
+        .header_bytes =
+            is_modern ? sizeof(struct virtio_net_hdr_mrg_rxbuf) : sizeof(struct virtio_net_hdr),
+        .call = ring.callfd,
+        .memory = read_memory(vhost->device),
+    };
+    return virtqueue_start(queue) ? ring.kickfd : -1;
+}
+
+/* A client that stops a queue asks the library how far it got. */
+static void report_progress(const struct vhost_port *vhost, uint16_t index,
+                            const struct virtqueue *queue)
+{
+    if (queue->size)
+        rte_vhost_set_vring_base(vhost->device, index, queue->next_offered, queue->next_used);
+}
+
+static void renew_queues(struct port *port)
+{
+    struct vhost_port *vhost = vhost_of(port);
+    struct virtqueue sent;
+    uint64_t features;
+
+    report_progress(vhost, QUEUE_FROM_CLIENT, &vhost->inlet.queue);
+    report_progress(vhost, QUEUE_TO_CLIENT, &vhost->outlet.queue);
+    inlet_close(&vhost->inlet);
+    vhost->outlet = (struct outlet){0};
+    port->signal_count = 0;
+    if (!vhost->is_started || vhost->is_in_message ||
+        rte_vhost_get_negotiated_features(vhost->device, &features) < 0)
+        return;
+    port->signals[0] = read_queue(vhost, QUEUE_FROM_CLIENT, features, &sent);
+    port->signal_count = port->signals[0] >= 0 && inlet_open(&vhost->inlet, &sent);
+    read_queue(vhost, QUEUE_TO_CLIENT, features, &vhost->outlet.queue);
+    vhost->outlet.merges = features & FEATURE(VIRTIO_NET_F_MRG_RXBUF);
+    /* Nothing waits for empty buffers. */
+    virtqueue_want_signals(&vhost->outlet.queue, false);
+}
+
+/* Workers take none of the library's locks, so this may wait for them from any callback. */
+static int tell_workers(struct vhost_port *vhost)
+{
+    if (!vhost->is_started && !vhost->port.attached)
+        return 0;
+    return forwarder_change_port(vhost->forwarder, &vhost->port, vhost->is_started, renew_queues);
 }
 
 static struct vhost_port *port_of(int device)
@@ -105,74 +198,69 @@ static void change_client(struct vhost_port *vhost, int device)
  * A client is judged at its first message and not when it connects. By then the library has seen
  * the end of a client that left just before, so a port can be taken again at once.
  */
-static enum rte_vhost_msg_result admit(int device, void *message)
+static enum rte_vhost_msg_result before_message(int device, void *message)
 {
     struct vhost_port *vhost = port_of(device);
 
     (void)message;
     if (vhost->device == NO_DEVICE)
         change_client(vhost, device);
-    if (vhost->device == device)
-        return RTE_VHOST_MSG_RESULT_NOT_HANDLED;
-    fprintf(stderr, "weft-switchd: refused a second client on %s\n", vhost->path);
-    return RTE_VHOST_MSG_RESULT_ERR;
+    if (vhost->device != device) {
+        fprintf(stderr, "weft-switchd: refused a second client on %s\n", vhost->path);
+        return RTE_VHOST_MSG_RESULT_ERR;
+    }
+    vhost->is_in_message = true;
+    tell_workers(vhost);
+    return RTE_VHOST_MSG_RESULT_NOT_HANDLED;
+}
+
+static enum rte_vhost_msg_result after_message(int device, void *message)
+{
+    struct vhost_port *vhost = port_of(device);
+
+    (void)message;
+    vhost->is_in_message = false;
+    return tell_workers(vhost) == 0 ? RTE_VHOST_MSG_RESULT_NOT_HANDLED : RTE_VHOST_MSG_RESULT_ERR;
 }
 
 static int on_connection(int device)
 {
-    static const struct rte_vhost_user_extern_ops hooks = {.pre_msg_handle = admit};
+    static const struct rte_vhost_user_extern_ops hooks = {before_message, after_message};
 
     return port_of(device) ? rte_vhost_extern_callback_register(device, &hooks, NULL) : -1;
 }
 
-static void forget_kick(struct vhost_port *vhost)
+static void on_device_stop(int device)
 {
-    if (vhost->kick < 0)
+    struct vhost_port *vhost = port_held_by(device);
+
+    if (!vhost)
         return;
-    forwarder_unwatch(vhost->forwarder, vhost->kick);
-    close(vhost->kick);
-    vhost->kick = -1;
-}
-
-static int follow_kick(struct vhost_port *vhost)
-{
-    struct rte_vhost_vring queue;
-
-    forget_kick(vhost);
-    if (rte_vhost_get_vhost_vring(vhost->device, QUEUE_FROM_CLIENT, &queue) < 0)
-        return -1;
-    vhost->kick = fcntl(queue.kickfd, F_DUPFD_CLOEXEC, 0);
-    if (vhost->kick < 0 || forwarder_watch(vhost->forwarder, &vhost->port, vhost->kick) < 0)
-        return -1;
-    /* Frames may have been sent while nobody watched. */
-    return eventfd_write(vhost->kick, 1);
+    vhost->is_started = false;
+    tell_workers(vhost);
 }
 
 static int on_device_start(int device)
 {
     struct vhost_port *vhost = port_held_by(device);
 
-    if (!vhost || follow_kick(vhost) < 0)
+    if (!vhost)
         return -1;
-    forwarder_attach(vhost->forwarder, &vhost->port, true);
-    return 0;
+    vhost->is_started = true;
+    if (tell_workers(vhost) == 0)
+        return 0;
+    on_device_stop(device);
+    return -1;
 }
 
-/* The library unmaps the client's memory next, so this waits for the forwarder to let go. */
-static void on_device_stop(int device)
-{
-    struct vhost_port *vhost = port_held_by(device);
-
-    if (vhost)
-        forwarder_attach(vhost->forwarder, &vhost->port, false);
-}
-
-/* Called with the queues locked, so it must not wait for the forwarder. */
 static int on_queue_change(int device, uint16_t queue, int enabled)
 {
     struct vhost_port *vhost = port_held_by(device);
 
-    return vhost && enabled && queue == QUEUE_FROM_CLIENT ? follow_kick(vhost) : 0;
+    if (!vhost || queue >= QUEUES)
+        return 0;
+    vhost->is_enabled[queue] = enabled;
+    return tell_workers(vhost);
 }
 
 static void on_disconnection(int device)
@@ -181,7 +269,7 @@ static void on_disconnection(int device)
 
     if (!vhost)
         return;
-    forget_kick(vhost);
+    memset(vhost->is_enabled, 0, sizeof(vhost->is_enabled));
     change_client(vhost, NO_DEVICE);
 }
 
@@ -232,9 +320,9 @@ static int serve(struct port *port, struct error *err)
         .destroy_connection = on_disconnection,
     };
 
-    if (rte_vhost_driver_register(vhost->path, RTE_VHOST_USER_NET_COMPLIANT_OL_FLAGS) < 0)
+    if (rte_vhost_driver_register(vhost->path, 0) < 0)
         return error_system(err, "cannot serve %s", vhost->path);
-    if (rte_vhost_driver_disable_features(vhost->path, FEATURES_WITHHELD) == 0 &&
+    if (rte_vhost_driver_disable_features(vhost->path, ~FEATURES_OFFERED) == 0 &&
         rte_vhost_driver_callback_register(vhost->path, &callbacks) == 0 &&
         start_listening(vhost->path) == 0)
         return 0;
@@ -248,8 +336,8 @@ static int serve(struct port *port, struct error *err)
 int vhost_port_create(const char *dir, struct port_ref name, struct forwarder *forwarder,
                       uv_async_t *client_changed, struct port **port, struct error *err)
 {
-    static const struct port_ops ops = {serve, receive, transmit, want_wakeups};
-    struct vhost_port *vhost = ARRAY_NEW(struct vhost_port, 1);
+    static const struct port_ops ops = {serve, receive, transmit, want_wakeups, make_room, settle};
+    struct vhost_port *vhost = aligned_alloc(CACHE_LINE_BYTES, sizeof(*vhost));
 
     if (!vhost)
         return error_no_memory(err);
@@ -259,7 +347,6 @@ int vhost_port_create(const char *dir, struct port_ref name, struct forwarder *f
         .client_changed = client_changed,
         .next = all_ports,
         .device = NO_DEVICE,
-        .kick = -1,
     };
     snprintf(vhost->path, sizeof(vhost->path), "%s/h%u.%u.sock", dir, name.node, name.port);
     *port = &vhost->port;

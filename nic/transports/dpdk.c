@@ -277,7 +277,8 @@ static int list_ports(struct dpdk *dpdk, const struct transport_config *config, 
 static int make_pool(struct dpdk *dpdk, struct error *err)
 {
     uint32_t size = SEND_BUDGET + TRANSPORT_KEPT_MAX + 2 * POOL_CACHE +
-                    dpdk->port_count * 2 * (VIRTIO_RING_FRAMES + TRANSPORT_BURST) +
+                    dpdk->port_count * (virtio_ring_frames(dpdk->port_count) +
+                                        VIRTIO_RECEIVE_FRAMES + 2 * TRANSPORT_BURST) +
                     dpdk->nics.count * 2 * NIC_RING_FRAMES;
     uint16_t room = nic_set_frame_room(&dpdk->nics);
 
@@ -306,6 +307,8 @@ static int attach_all(struct dpdk *dpdk, struct error *err)
     if (dpdk->epoll < 0 || dpdk->timer < 0 || watch(dpdk, dpdk->timer) != 0)
         return error_system(err, "cannot set up waiting");
     for (uint32_t i = 0; i < dpdk->port_count; i++) {
+        dpdk->ports[i].ring_frames = virtio_ring_frames(dpdk->port_count);
+
         int rc = attach(dpdk, &dpdk->ports[i], err);
 
         for (int tries = 1; rc == -EIO && tries < ATTACH_TRIES; tries++) {

@@ -5,8 +5,6 @@
 
 #include "base/array.h"
 
-#define CACHE_LINE_BYTES 64U
-
 static void put(struct frame_pool *pool, struct frame *frame)
 {
     frame->next = pool->free;

@@ -7,6 +7,14 @@
 #include <rte_dev.h>
 #include <rte_ethdev.h>
 
+#include "fabric/link.h"
+
+/* A circuit's deepest read-ahead fits, so the daemon need not copy frames out to make room. */
+#define RING_FRAMES_MAX (2 * LINK_DEPTH_MAX)
+/* A rank with more ports cannot keep them all that full. */
+#define ALL_RINGS_FRAMES (4 * RING_FRAMES_MAX)
+#define FREE_AFTER_FRAMES 4
+
 static struct quantity device_name(const struct virtio_port *port)
 {
     struct quantity name;
@@ -37,21 +45,30 @@ int virtio_port_init(struct virtio_port *port, uint32_t number, const char *dir,
     return 0;
 }
 
+uint16_t virtio_ring_frames(uint32_t ports)
+{
+    uint16_t frames = RING_FRAMES_MAX;
+
+    while (frames * ports > ALL_RINGS_FRAMES)
+        frames /= 2;
+    return frames;
+}
+
 static int start(struct virtio_port *port, struct rte_mempool *pool)
 {
     const struct rte_eth_conf config = {.rxmode.mtu = FABRIC_MTU_MAX, .intr_conf.rxq = 1};
-    /* Short rings that are refilled early keep the buffers in cache. */
-    const struct rte_eth_rxconf rx = {.rx_free_thresh = 4};
-    const struct rte_eth_txconf tx = {.tx_free_thresh = 4};
+    /* Buffers that are taken back early are used again while they are in cache. */
+    const struct rte_eth_rxconf rx = {.rx_free_thresh = FREE_AFTER_FRAMES};
+    const struct rte_eth_txconf tx = {.tx_free_thresh = port->ring_frames - FREE_AFTER_FRAMES};
     const unsigned any_socket = (unsigned)SOCKET_ID_ANY;
     int rc = rte_eth_dev_get_port_by_name(device_name(port).text, &port->ethdev);
 
     if (rc == 0)
         rc = rte_eth_dev_configure(port->ethdev, 1, 1, &config);
     if (rc == 0)
-        rc = rte_eth_rx_queue_setup(port->ethdev, 0, VIRTIO_RING_FRAMES, any_socket, &rx, pool);
+        rc = rte_eth_rx_queue_setup(port->ethdev, 0, VIRTIO_RECEIVE_FRAMES, any_socket, &rx, pool);
     if (rc == 0)
-        rc = rte_eth_tx_queue_setup(port->ethdev, 0, VIRTIO_RING_FRAMES, any_socket, &tx);
+        rc = rte_eth_tx_queue_setup(port->ethdev, 0, port->ring_frames, any_socket, &tx);
     if (rc == 0)
         rc = rte_eth_dev_start(port->ethdev);
     if (rc < 0)
@@ -68,8 +85,10 @@ int virtio_port_attach(struct virtio_port *port, struct rte_mempool *pool, struc
         error_format_errno(err, "no daemon serves the port %s", port->socket_path);
         return -ENOENT;
     }
-    snprintf(arguments, sizeof(arguments), "%s,path=%s,queue_size=%u", device_name(port).text,
-             port->socket_path, VIRTIO_RING_FRAMES);
+    /* In order, the driver would take two entries for each frame that is also kept for resending.
+     */
+    snprintf(arguments, sizeof(arguments), "%s,path=%s,queue_size=%u,in_order=0",
+             device_name(port).text, port->socket_path, port->ring_frames);
     if (rte_dev_probe(arguments) < 0)
         return error_set(err, EIO,
                          "cannot attach to %s: another client has the port, the daemon has "

@@ -6,13 +6,15 @@
 
 #include "fabric/fabric.h"
 
-#define VIRTIO_RING_FRAMES 64U
+/* Few buffers wait for frames, so that they stay in cache. */
+#define VIRTIO_RECEIVE_FRAMES 64U
 
 struct rte_mempool;
 
 struct virtio_port {
     char socket_path[sizeof(((struct sockaddr_un *)0)->sun_path)];
-    uint32_t number; /* among the process's ports */
+    uint32_t number;      /* among the process's ports */
+    uint16_t ring_frames; /* sent frames stay in the ring while they are on the circuit */
     bool is_attached;
     uint16_t ethdev;
     int interrupt_fd; /* signalled, while interrupts are on, when frames arrive */
@@ -20,6 +22,9 @@ struct virtio_port {
 
 int virtio_port_init(struct virtio_port *port, uint32_t number, const char *dir,
                      struct port_ref panel_port, struct error *err);
+
+/* The size of each ring, for a process with this many ports. */
+uint16_t virtio_ring_frames(uint32_t ports);
 
 /* One try. */
 int virtio_port_attach(struct virtio_port *port, struct rte_mempool *pool, struct error *err);

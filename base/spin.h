@@ -1,0 +1,43 @@
+/*
+ * Whether an idle thread should poll on, giving way to others, rather than sleep. Waking a sleeper
+ * costs several turns of polling, so that pays while work keeps coming at short intervals.
+ */
+#ifndef BASE_SPIN_H
+#define BASE_SPIN_H
+
+#include <stdbool.h>
+
+#include "base/clock.h"
+
+#define SPIN_SHORT_WAIT_NS (200 * NS_PER_US)
+#define SPIN_SHORT_WAITS_NEEDED 4U
+
+/* Zeroed, it advises sleep. */
+struct spin {
+    int64_t worked_at;
+    uint32_t short_waits; /* in a row */
+    bool is_waiting;
+};
+
+static inline void spin_note_work(struct spin *spin, int64_t now)
+{
+    if (now - spin->worked_at > SPIN_SHORT_WAIT_NS)
+        spin->short_waits = 0;
+    else if (spin->is_waiting && spin->short_waits < SPIN_SHORT_WAITS_NEEDED)
+        spin->short_waits++;
+    spin->worked_at = now;
+    spin->is_waiting = false;
+}
+
+static inline void spin_note_idle(struct spin *spin)
+{
+    spin->is_waiting = true;
+}
+
+static inline bool spin_pays(const struct spin *spin, int64_t now)
+{
+    return spin->short_waits == SPIN_SHORT_WAITS_NEEDED &&
+           now - spin->worked_at <= SPIN_SHORT_WAIT_NS;
+}
+
+#endif

@@ -1,0 +1,39 @@
+/*
+ * The ring that a client sends on. Its frames are borrowed: they stay in the client's memory until
+ * they are due, and are then copied straight into the receiver's.
+ */
+#ifndef SWITCHD_INLET_H
+#define SWITCHD_INLET_H
+
+#include "switchd/virtqueue.h"
+
+struct loan {
+    struct packet *packet; /* NULL once it is repaid */
+    uint16_t head;
+    uint16_t descriptors;
+};
+
+/* Zeroed, it has no frames. */
+struct inlet {
+    struct lender lender;
+    struct virtqueue queue;
+    struct loan *loans; /* by position in the ring */
+    uint32_t descriptors_held;
+};
+
+/* Takes a queue that has started, or a zeroed one. False when there is no memory. */
+bool inlet_open(struct inlet *inlet, const struct virtqueue *queue);
+/* Every loan must have ended. */
+void inlet_close(struct inlet *inlet);
+
+/* Takes up to @p count frames. A malformed one has length 0. */
+uint32_t inlet_take(struct inlet *inlet, struct packet_pool *pool, struct packet **packets,
+                    uint32_t count);
+
+/* Copies the oldest borrowed frames out, so that the client has room to send more. */
+void inlet_make_room(struct inlet *inlet, struct packet_pool *pool);
+
+/* Copies them all out. False if memory ran out first. */
+bool inlet_settle(struct inlet *inlet, struct packet_pool *pool);
+
+#endif
