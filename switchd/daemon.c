@@ -164,7 +164,8 @@ int daemon_start(struct daemon *daemon, struct error *err)
     if (rc < 0)
         return rc;
     forwarder_call(daemon->forwarder, patch_first, &work);
-    return work.rc < 0 ? work.rc : saved_state_write(daemon->dir, &daemon->state, err);
+    return work.rc < 0 ? work.rc
+                       : saved_state_write(daemon->dir, &daemon->state, &daemon->disk_ns, err);
 }
 
 /* The panel is told here, on the forwarding thread, so that darkness starts with the patch. */
@@ -198,7 +199,7 @@ static void patch_next(struct forwarder *forwarder, void *argument)
 static int save_and_patch(struct patch_work *work)
 {
     struct daemon *daemon = work->daemon;
-    int rc = saved_state_write(daemon->dir, work->next, work->err);
+    int rc = saved_state_write(daemon->dir, work->next, &daemon->disk_ns, work->err);
 
     if (rc < 0)
         return rc;

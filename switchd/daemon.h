@@ -29,6 +29,7 @@ struct daemon {
     struct error failure;
 
     struct saved_state state;
+    int64_t disk_ns; /* that saving it took */
     struct panel panel;
     struct evidence evidence_at_reset;
 

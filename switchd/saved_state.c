@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "fabric/fabric_file.h"
 #include "switchd/protocol.h"
@@ -59,9 +60,9 @@ int saved_state_read(const char *dir, struct saved_state *state, struct error *e
     return rc;
 }
 
-static int print_state(FILE *out, const void *content, struct error *err)
+/* NULL if there is no memory. */
+static char *state_text(const struct saved_state *state)
 {
-    const struct saved_state *state = content;
     char *text = fabric_file_text(state->fabric);
     json_t *patched_in = json_array();
 
@@ -71,20 +72,32 @@ static int print_state(FILE *out, const void *content, struct error *err)
     json_t *root = json_pack("{s:i, s:I, s:f, s:o, s:s}", "weft", STATE_VERSION, "generation",
                              (json_int_t)state->generation, "dilation", state->dilation,
                              "patched_in", patched_in, "fabric", text);
+    char *whole = json_dumps(root, 0);
 
     free(text);
-    if (!root)
-        return error_no_memory(err);
-    json_dumpf(root, out, 0);
-    fputc('\n', out);
     json_decref(root);
+    return whole;
+}
+
+static int print_line(FILE *out, const void *line, struct error *err)
+{
+    (void)err;
+    fprintf(out, "%s\n", (const char *)line);
     return 0;
 }
 
-int saved_state_write(const char *dir, const struct saved_state *state, struct error *err)
+int saved_state_write(const char *dir, const struct saved_state *state, int64_t *disk_ns,
+                      struct error *err)
 {
     char path[PATH_MAX];
+    char *text = state_text(state);
+    int64_t start = clock_now();
 
     snprintf(path, sizeof(path), "%s/" STATE_FILE_NAME, dir);
-    return file_write(path, print_state, state, err);
+
+    int rc = text ? file_write(path, print_line, text, err) : error_no_memory(err);
+
+    *disk_ns = clock_now() - start;
+    free(text);
+    return rc;
 }

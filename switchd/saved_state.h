@@ -14,7 +14,11 @@ struct saved_state {
 /* -ENOENT if nothing is saved in @p dir. The caller frees the fabric. */
 int saved_state_read(const char *dir, struct saved_state *state, struct error *err);
 
-/* Replaces the file whole or not at all. When this returns 0 it is on disk. */
-int saved_state_write(const char *dir, const struct saved_state *state, struct error *err);
+/*
+ * Replaces the file whole or not at all. When this returns 0 it is on disk, and @p disk_ns is how
+ * long the file system took.
+ */
+int saved_state_write(const char *dir, const struct saved_state *state, int64_t *disk_ns,
+                      struct error *err);
 
 #endif

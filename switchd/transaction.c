@@ -237,11 +237,12 @@ static int commit(struct daemon *daemon, const struct transaction *transaction, 
         fabric_free(next.fabric);
         return rc;
     }
-    *result = json_pack("{s:I, s:I, s:f, s:f, s:f}", "generation", (json_int_t)next.generation,
+    *result = json_pack("{s:I, s:I, s:f, s:f, s:f, s:f}", "generation", (json_int_t)next.generation,
                         "circuits_moved", (json_int_t)repatch.circuits_moved, "dark_us",
                         microseconds(repatch.dark_ns) / next.dilation, "panel_shrink",
                         panel_settings_complete(next.fabric->settings.panel).shrink, "wall_wait_us",
-                        wall_wait_us(daemon, &transaction->shard));
+                        wall_wait_us(daemon, &transaction->shard), "wall_disk_us",
+                        microseconds(daemon->disk_ns));
     daemon_announce(daemon, "commit", json_incref(*result));
     return 0;
 }

@@ -15,12 +15,16 @@ from pathlib import Path
 
 from programs import CannotRun
 from rounds import Plan
-from rows import allreduce, forwarding
+from rows import allreduce, forwarding, held_rate, repatch, shaped, simulator
 
 ROWS = {
     "forward": forwarding.forward,
     "large": allreduce.large,
     "small": allreduce.small,
+    "shaped": shaped.shaped,
+    "held": held_rate.held,
+    "sim": simulator.simulate,
+    "repatch": repatch.repatch,
 }
 COLUMNS = {"Work": 32, "Weft": 20, "Peer": 14, "Peer's": 20, "Ratio": 7, "Rounds' ratios": 14,
            "Must reach": 10, "Aim": 5, "Verdict": 0}
