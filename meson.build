@@ -42,6 +42,7 @@ embedded = {}
 foreach library, paths : {
   'topologies': ['topologies/prices.yaml'],
   'controller': ['controller/hosts/guest-image.sh', 'controller/hosts/guest-init.sh'],
+  'page': page_assets + [get_option('chart_js'), get_option('chart_js_licence')],
 }
   digest = ''
   foreach path : paths
@@ -66,11 +67,16 @@ topologies_deps = core_deps + [jansson, libcsv, graphviz]
 topologies = static_library(
   'topologies', topologies_sources, c_args: embedded['topologies'], dependencies: topologies_deps,
 )
+page = static_library(
+  'page', page_sources, dependencies: jansson,
+  c_args: [embedded['page'], '-DCHART_LIBRARY_PATH="@0@"'.format(get_option('chart_js')),
+           '-DCHART_LICENCE_PATH="@0@"'.format(get_option('chart_js_licence'))],
+)
 controller_deps = topologies_deps + [libuv, coin, sqlite, libnl]
 controller = static_library(
   'controller', daemon_sources, engine_sources, hosts_sources, kernel_setup_sources, report_sources,
   schedule_sources, tune_sources, workload_sources,
-  c_args: embedded['controller'], dependencies: controller_deps,
+  c_args: embedded['controller'], link_with: page, dependencies: controller_deps,
 )
 
 weft = executable(

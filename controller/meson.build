@@ -13,6 +13,7 @@ cli_sources = files(
   'cli/main.c',
   'cli/plan.c',
   'cli/plan_json.c',
+  'cli/plan_page.c',
   'cli/plan_text.c',
   'cli/run.c',
   'cli/run_options.c',
@@ -20,6 +21,7 @@ cli_sources = files(
   'cli/store.c',
   'cli/topo.c',
   'cli/tune.c',
+  'cli/tune_history.c',
   'cli/tune_options.c',
   'cli/tune_report.c',
   'cli/up.c',
@@ -86,14 +88,30 @@ rank_sources = files(
 )
 
 report_sources = files(
+  'report/bench_page.c',
   'report/bench_result.c',
   'report/bench_rows.c',
+  'report/bench_timeline.c',
   'report/drawing.c',
+  'report/files.c',
   'report/json.c',
+  'report/page_parts.c',
   'report/progress.c',
+  'report/run_page.c',
   'report/run_result.c',
   'report/run_rows.c',
+  'report/run_timeline.c',
+  'report/timeline.c',
 )
+
+page_sources = files('report/page.c')
+page_assets = []
+foreach name : [
+  'bench.js', 'charts.js', 'circuits.js', 'format.js', 'layout.js', 'main.js', 'occupancy.js',
+  'plan.js', 'run.js', 'style.css', 'traffic.js', 'tune.js',
+]
+  page_assets += 'controller/report/page' / name
+endforeach
 
 schedule_sources = files(
   'schedule/baselines.c',

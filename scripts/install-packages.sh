@@ -37,6 +37,7 @@ is_wanted() {
 is_present() {
     case $1 in
     program) command -v "$2" ;;
+    file) test -f "$2" ;;
     module) pkg-config --exists "$2" ;;
     header) c++ -x c++ -E -include "$2" - </dev/null ;;
     esac >/dev/null 2>&1
@@ -46,7 +47,7 @@ name_missing() {
     local hash kind name package restrictions missing=()
 
     while read -r hash kind name; do
-        [[ $hash == '#' && $kind =~ ^(program|module|header)$ ]] || continue
+        [[ $hash == '#' && $kind =~ ^(program|file|module|header)$ ]] || continue
         read -r package restrictions
         if is_wanted "$restrictions" && ! is_present "$kind" "$name"; then
             missing+=("${package%,} (for the $kind $name)")

@@ -12,6 +12,8 @@ on_files() {
 status=0
 on_files '.*\.(c|h|cpp)' clang-format --dry-run --Werror || status=1
 on_files '.*\.sh|\./\.ci/run' shellcheck --external-sources || status=1
+# A node from elsewhere does not look for Debian's modules.
+NODE_PATH=/usr/share/nodejs on_files '.*\.js' eslint --format unix || status=1
 on_files '.*\.py' flake8 --max-line-length 100 || status=1
 on_files '.*\.(c|cpp)' --max-procs "$(nproc)" --max-args 1 clang-tidy -p build --quiet 2>&1 |
     sed '/ warnings\? generated\.$/d' || status=1

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/embed.h"
 #include "base/yaml_file.h"
 #include "fabric/settings.h"
 
@@ -11,11 +12,7 @@
 #define PRICE_UNSET (-1)
 
 /* The file that users copy is itself the default, so the two cannot differ. */
-extern const char default_prices[];
-__asm__(".pushsection .rodata\n"
-        "default_prices: .incbin \"topologies/prices.yaml\"\n"
-        ".byte 0\n"
-        ".popsection");
+EMBED_TEXT(default_prices, "topologies/prices.yaml");
 
 static int parse_price(const char *text, void *field, struct error *err)
 {

@@ -11,10 +11,15 @@
 #include "controller/engines/crew.h"
 #include "controller/report/bench_result.h"
 #include "controller/report/json.h"
+#include "controller/report/page_parts.h"
 #include "controller/report/progress.h"
 #include "fabric/fabric_file.h"
+#include "topologies/cost.h"
 #include "topologies/load.h"
 #include "topologies/traffic_file.h"
+
+/* Past this many loads on one fabric, the page has only those of the largest size. */
+#define PAGE_LOADS_MAX 65536
 
 struct bench {
     struct bench_options options;
@@ -24,9 +29,12 @@ struct bench {
     struct testbed *testbed;
     int name_width;
 
+    struct report_files files;
+    size_t fabric_index;
     json_t *results;
     json_t *repatches;
     size_t cells_started;
+    size_t cells_reported;
     size_t cells_failed;
     size_t cells_limited;
 };
@@ -96,6 +104,46 @@ static int load_inputs(struct bench *bench, struct error *err)
     return rc == 0 && bench->traffic ? traffic_shrink(bench->traffic, options->shrink, err) : rc;
 }
 
+static int open_files(struct bench *bench, struct error *err)
+{
+    const struct bench_options *options = &bench->options;
+    struct report_files *files = &bench->files;
+    struct prices prices;
+    int rc = report_files_open(files, options->paths, "bench", options->fabric.seed, err);
+
+    if (rc < 0 || !files->page)
+        return rc;
+    rc = prices_read(options->fabric.prices_path, &prices, err);
+    if (rc < 0)
+        return rc;
+    json_object_update_new(
+        files->page, json_pack("{s:f, s:o, s:O, s:[], s:o*}", "shrink", options->shrink, "prices",
+                               report_text(prices.name), "repatches", bench->repatches, "results",
+                               "traffic", bench->traffic ? page_traffic(bench->traffic) : NULL));
+    for (size_t i = 0; i < options->fabric_count && rc == 0; i++)
+        rc = report_files_append(files, "fabrics",
+                                 page_fabric(options->fabric_names[i], bench->fabrics[i],
+                                             cost_of_fabric(&prices, bench->fabrics[i])),
+                                 err);
+    return rc;
+}
+
+static int file_cell(struct bench *bench, const struct bench_result *result, struct error *err)
+{
+    const struct bench_options *options = &bench->options;
+    const struct work *work = result->work;
+    size_t loads =
+        options->sizes.count * options->algos.count * work->workshop->fabric->circuit_count;
+    bool with_loads =
+        loads <= PAGE_LOADS_MAX || work->spec.bytes == options->engine.options.largest_bytes;
+    int rc = bench->files.timeline ? bench_timeline_add(bench->files.timeline, result, err) : 0;
+
+    if (rc < 0 || !bench->files.page)
+        return rc;
+    return report_files_append(&bench->files, "results",
+                               bench_result_for_page(result, bench->fabric_index, with_loads), err);
+}
+
 static void print_header(const struct bench *bench)
 {
     const struct bench_options *options = &bench->options;
@@ -130,6 +178,7 @@ static int report_cell(struct bench *bench, const struct bench_result *result, s
     else if (measurement->wrong)
         fprintf(stderr, "weft: %s: the result has wrong elements\n",
                 plain(result->fabric_name).text);
+    bench->cells_reported++;
     bench->cells_failed += result->error || measurement->wrong;
     bench->cells_limited += !result->error && measurement->host_limited;
     if (options->json)
@@ -148,10 +197,12 @@ static int run_cell(struct bench *bench, struct workshop *workshop, const char *
 {
     struct bench_options *options = &bench->options;
     struct engine *engine = &options->engine;
+    struct call_log calls = {TIMELINE_EVENTS_MAX};
     struct measurement measurement = {
         ARRAY_NEW(double, engine->options.iterations),
         ARRAY_NEW(struct circuit_use, workshop->fabric->circuit_count),
-        ARRAY_NEW(uint64_t, bench->traffic ? bench->traffic->pair_count : 0)};
+        ARRAY_NEW(uint64_t, bench->traffic ? bench->traffic->pair_count : 0),
+        bench->files.timeline ? &calls : NULL};
     struct work work = {0};
     struct bench_result result = {name, engine, &work, &measurement, .bound_ns = NAN};
     struct error failure;
@@ -171,12 +222,15 @@ static int run_cell(struct bench *bench, struct workshop *workshop, const char *
             result.error = failure.text;
         result.wall_s = (double)(clock_now() - started_at) / NS_PER_S;
         if (!crew_interrupted)
+            rc = file_cell(bench, &result, err);
+        if (rc == 0 && !crew_interrupted)
             rc = report_cell(bench, &result, err);
     }
     work_free(&work);
     free(measurement.times_ns);
     free(measurement.circuits);
     free(measurement.delivered);
+    free(calls.records);
     return rc;
 }
 
@@ -193,6 +247,8 @@ static void report_repatch(struct bench *bench, size_t index, const struct repat
                                     report_text(options->fabric_names[index]), "circuits_moved",
                                     (json_int_t)repatch->circuits_moved, "dark_us", dark_us,
                                     "panel_shrink", shrink));
+    if (bench->files.timeline)
+        bench_timeline_add_repatch(bench->files.timeline, bench->fabrics[index], repatch);
     if (options->json)
         return;
 
@@ -216,6 +272,11 @@ static int run_fabric(struct bench *bench, size_t index, struct error *err)
     struct repatch repatch = {0};
     int rc = workshop_open(&workshop, err);
 
+    bench->fabric_index = index;
+    if (bench->files.timeline)
+        timeline_start_group(bench->files.timeline,
+                             report_origin(name, options->engine.ops->name,
+                                           options->engine.ops->is_measured, options->shrink, ""));
     progress_topic("%s", name);
     if (rc == 0)
         rc = options->engine.ops->patch(&options->engine, &workshop, &repatch, err);
@@ -269,7 +330,11 @@ static int run(struct bench *bench, struct error *err)
     options->engine.ops->close(&options->engine);
     progress_clear();
     if (options->json && (rc == 0 || json_array_size(bench->results)) && print_json(bench, err) < 0)
-        return -EIO;
+        rc = -EIO;
+    if (rc == 0 && crew_interrupted)
+        rc = error_set(err, EINTR, "interrupted");
+    if (bench->cells_reported)
+        rc = report_files_write(&bench->files, rc, err);
     if (bench->cells_limited && !options->json)
         fputs("weft: this machine set the pace of the rows marked host_limited, so they say little "
               "about the fabric: raise --dilation\n",
@@ -294,7 +359,10 @@ int command_bench(int argc, char **argv, struct error *err)
     rc = bench.fabrics && bench.results && bench.repatches ? load_inputs(&bench, err)
                                                            : error_no_memory(err);
     if (rc == 0)
+        rc = open_files(&bench, err);
+    if (rc == 0)
         rc = run(&bench, err);
+    report_files_close(&bench.files);
     for (size_t i = 0; bench.fabrics && i < bench.options.fabric_count; i++)
         fabric_free(bench.fabrics[i]);
     free(bench.fabrics);

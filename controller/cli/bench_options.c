@@ -106,6 +106,8 @@ static const struct setting run_table[] = {
          "sim, model: how fast a host reduces (unlimited)"),
     FLAG("json", parse_bool, json, NULL, "print one JSON object"),
     FLAG("csv", parse_bool, csv, NULL, "print rows as they finish"),
+    HTML_ROW(struct bench_options),
+    TIMELINE_ROW(struct bench_options),
     {0},
 };
 

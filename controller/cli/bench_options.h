@@ -3,6 +3,7 @@
 #define CONTROLLER_CLI_BENCH_OPTIONS_H
 
 #include "controller/engines/engine.h"
+#include "controller/report/files.h"
 #include "topologies/options.h"
 
 #define BENCH_SIZES_MAX 1024
@@ -31,6 +32,7 @@ struct bench_options {
     double shrink;
     bool json;
     bool csv;
+    struct report_paths paths;
 
     char *const *fabric_names;
     size_t fabric_count;

@@ -17,6 +17,7 @@ struct plan_flags {
     bool compare;
     const char *out_path;
     bool json;
+    struct report_paths paths;
 };
 
 static const struct setting flag_table[] = {
@@ -30,6 +31,7 @@ static const struct setting flag_table[] = {
             .help = "write the fabric file there"),
     SETTING("json", parse_bool, struct plan_flags, json,
             .help = "print one JSON object, which --traffic reads"),
+    HTML_ROW(struct plan_flags),
     {0},
 };
 
@@ -148,14 +150,20 @@ static int run_plan(const struct plan_request *request, const struct plan_flags 
 {
     struct plan_result result = {*request, .compares = flags->compare};
     const struct plan *plan = &result.fabrics[0].plan;
-    int rc = find_plans(&result, err);
+    struct report_files files;
+    int rc = report_files_open(&files, flags->paths, "plan", request->fabric_options.seed, err);
 
+    if (rc == 0)
+        rc = find_plans(&result, err);
     if (rc == 0 && plan->fits && flags->out_path)
         rc = file_write(flags->out_path, write_fabric, plan->fabric, err);
     if (rc == 0 && flags->json)
         rc = plan_print_json(&result, err);
     else if (rc == 0)
         plan_print_text(&result);
+    if (rc == 0 && files.page)
+        rc = plan_write_page(&result, &files, err);
+    report_files_close(&files);
     if (rc == 0 && !plan->fits)
         rc = report_shortfall(&result, err);
     for (size_t i = 0; i < result.fabric_count; i++)

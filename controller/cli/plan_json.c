@@ -1,5 +1,4 @@
 /* `weft plan --json`. topologies/plan_json.c reads its traffic back. */
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/array.h"
@@ -155,8 +154,7 @@ static json_t *strategy_json(const struct plan *plan)
                      "stages_adjacent", strategy->stages_adjacent);
 }
 
-/* What the found fabric and each of its rivals have. */
-static json_t *outcome_json(const struct compared_fabric *compared)
+json_t *plan_outcome_json(const struct compared_fabric *compared)
 {
     const struct plan *plan = &compared->plan;
     char *file = fabric_file_text(plan->fabric);
@@ -164,9 +162,9 @@ static json_t *outcome_json(const struct compared_fabric *compared)
         "{s:b, s:o, s:s, s:b, s:f, s:f, s:o, s:{s:i, s:i, s:b}, s:{s:s, s:s}}", "measured", false,
         "strategy", strategy_json(plan), "savings", savings_name(plan->savings), "fits", plan->fits,
         "iteration_us", plan->iteration_ns / NS_PER_US, "compute_us", plan->compute_ns / NS_PER_US,
-        "cost_usd", isnan(compared->cost_usd) ? json_null() : json_real(compared->cost_usd),
-        "search", "strategies", plan->strategy_count, "priced", plan->priced_count, "exhaustive",
-        plan->is_exhaustive, "fabric", "spec", compared->spec, "file", file);
+        "cost_usd", report_number(compared->cost_usd), "search", "strategies", plan->strategy_count,
+        "priced", plan->priced_count, "exhaustive", plan->is_exhaustive, "fabric", "spec",
+        compared->spec, "file", file);
 
     free(file);
     return outcome;
@@ -179,7 +177,7 @@ static json_t *comparison_json(const struct plan_result *result)
     for (size_t i = 0; i < result->fabric_count; i++) {
         json_t *item = json_pack("{s:s}", "name", result->fabrics[i].name);
 
-        json_object_update_new(item, outcome_json(&result->fabrics[i]));
+        json_object_update_new(item, plan_outcome_json(&result->fabrics[i]));
         json_array_append_new(list, item);
     }
     return list;
@@ -190,7 +188,7 @@ static json_t *known(uint64_t number)
     return number ? whole(number) : json_null();
 }
 
-static json_t *job_json(const struct plan_result *result)
+static json_t *request_json(const struct plan_result *result)
 {
     static const char *const kinds[] = {"transformer", "profile", "stand-in", "task-graph"};
     const struct plan_request *request = &result->request;
@@ -208,29 +206,41 @@ static json_t *job_json(const struct plan_result *result)
                      "compute", "modelled", "prices", report_text(result->prices.name));
 }
 
-static json_t *details_json(const struct plan_result *result)
+json_t *plan_job_json(const struct plan_result *result)
 {
     const struct plan *plan = &result->fabrics[0].plan;
+    json_t *job = request_json(result);
     json_t *advice = json_array();
-    json_t *circuits = json_array();
 
     for (size_t i = 0; i < result->advice.count; i++)
         json_array_append_new(advice, json_string(result->advice.remedies[i]));
+    if (json_object_update_new(job, json_pack("{s:o, s:o, s:o}", "shortfall_bytes",
+                                              whole(plan->shortfall_bytes), "advice", advice,
+                                              "stages", stages_json(plan))) == 0)
+        return job;
+    json_decref(job);
+    return NULL;
+}
+
+static json_t *details_json(const struct plan_result *result)
+{
+    const struct plan *plan = &result->fabrics[0].plan;
+    json_t *circuits = json_array();
+
     for (uint32_t i = 0; i < plan->fabric->circuit_count; i++)
         json_array_append_new(circuits, report_circuit(plan->fabric, i));
-    return json_pack("{s:o, s:o, s:o*, s:o, s:o, s:i, s:o}", "shortfall_bytes",
-                     whole(plan->shortfall_bytes), "advice", advice, "fabrics",
+    return json_pack("{s:o*, s:o, s:i, s:o}", "fabrics",
                      result->compares ? comparison_json(result) : NULL, "circuits", circuits,
-                     "stages", stages_json(plan), "folded_micro_batches",
-                     plan->folded_micro_batches, "traffic", traffic_json(plan->traffic));
+                     "folded_micro_batches", plan->folded_micro_batches, "traffic",
+                     traffic_json(plan->traffic));
 }
 
 int plan_print_json(const struct plan_result *result, struct error *err)
 {
     json_t *report = report_start(result->request.fabric_options.seed);
 
-    if (json_object_update_new(report, job_json(result)) < 0 ||
-        json_object_update_new(report, outcome_json(&result->fabrics[0])) < 0 ||
+    if (json_object_update_new(report, plan_job_json(result)) < 0 ||
+        json_object_update_new(report, plan_outcome_json(&result->fabrics[0])) < 0 ||
         json_object_update_new(report, details_json(result)) < 0) {
         json_decref(report);
         return error_no_memory(err);

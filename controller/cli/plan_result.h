@@ -1,7 +1,8 @@
-/* All that `weft plan` finds, and its two forms of output. */
+/* All that `weft plan` finds, and its forms of output. */
 #ifndef CONTROLLER_CLI_PLAN_RESULT_H
 #define CONTROLLER_CLI_PLAN_RESULT_H
 
+#include "controller/report/files.h"
 #include "controller/workload/advice.h"
 #include "topologies/cost.h"
 
@@ -26,6 +27,12 @@ struct plan_result {
 
 void plan_print_text(const struct plan_result *result);
 int plan_print_json(const struct plan_result *result, struct error *err);
+int plan_write_page(const struct plan_result *result, struct report_files *files,
+                    struct error *err);
+
+/* New objects: the job with its stages; and what the found fabric and each of its rivals have. */
+json_t *plan_job_json(const struct plan_result *result);
+json_t *plan_outcome_json(const struct compared_fabric *compared);
 
 /* In powers of 1024, to three digits or so. */
 struct quantity plan_format_bytes(double bytes);

@@ -17,7 +17,9 @@ struct session {
     struct job_list list;
     struct fabric *fixed;
     struct tempo_book book;
+    struct report_files files;
     json_t *runs;
+    size_t reported;
     bool has_failure;
 };
 
@@ -46,6 +48,9 @@ static int load_inputs(struct session *session, struct error *err)
     if (rc == 0 && options->fabric)
         rc = load_fixed_fabric(session, err);
     session->book = (struct tempo_book){&options->site, options->shrink, options->costs};
+    if (rc == 0)
+        rc = report_files_open(&session->files, options->paths, "run", options->site.options.seed,
+                               err);
     if (rc == 0)
         rc = site_open(&options->site, err);
     return rc == 0 && options->tune ? store_open(options->store, true, &session->book.store, err)
@@ -90,6 +95,12 @@ static int report(struct session *session, const struct run *run, size_t index, 
     session->has_failure |= summary.by_status[JOB_FAILED] || run->runner->wrong;
     if (index == 0)
         name_rejected(run);
+    session->reported++;
+    if (session->files.timeline)
+        run_timeline_add(session->files.timeline, run);
+    if (session->files.page &&
+        report_files_append(&session->files, "runs", run_result_for_page(run, &summary), err) < 0)
+        return -ENOMEM;
     if (options->json)
         return json_array_append_new(session->runs, run_result_json(run, &summary)) == 0
                    ? 0
@@ -142,6 +153,23 @@ static int print_json(struct session *session, struct error *err)
     return report_print(object, err);
 }
 
+static int write_files(struct session *session, int rc, struct error *err)
+{
+    const struct site *site = &session->options.site;
+    json_t *page = session->files.page;
+
+    if (page) {
+        json_t *cluster = run_site_json(site);
+
+        json_object_del(json_object_get(cluster, "fabric"), "circuits");
+        json_object_update_new(page, json_pack("{s:o, s:s, s:o, s:o}", "jobs",
+                                               report_text(session->list.name), "kind",
+                                               session->list.kind, "cluster", cluster, "rate_bps",
+                                               report_rate(site->options.settings.rate_bps)));
+    }
+    return report_files_write(&session->files, rc, err);
+}
+
 static int run_policies(struct session *session, struct error *err)
 {
     int rc = 0;
@@ -150,7 +178,9 @@ static int run_policies(struct session *session, struct error *err)
     for (size_t i = 0; i < session->options.policies.count && rc == 0; i++)
         rc = run_policy(session, i, err);
     if (json_array_size(session->runs) && print_json(session, err) < 0)
-        return -EIO;
+        rc = -EIO;
+    if (session->reported)
+        rc = write_files(session, rc, err);
     if (crew_interrupted) {
         fflush(stdout);
         raise(crew_interrupted);
@@ -170,6 +200,7 @@ int command_run(int argc, char **argv, struct error *err)
     if (rc == 0)
         rc = run_policies(&session, err);
     json_decref(session.runs);
+    report_files_close(&session.files);
     store_close(session.book.store);
     tempo_book_close(&session.book);
     site_close(&session.options.site);

@@ -112,6 +112,8 @@ static const struct setting engine_table[] = {
     FLAG("reduce-rate", parse_rate, costs.reduce_rate_bps, "RATE",
          "sim, model: how fast a host reduces (unlimited)"),
     FLAG("json", parse_bool, json, NULL, "print one JSON object"),
+    HTML_ROW(struct run_options),
+    TIMELINE_ROW(struct run_options),
     {0},
 };
 

@@ -2,6 +2,7 @@
 #ifndef CONTROLLER_CLI_RUN_OPTIONS_H
 #define CONTROLLER_CLI_RUN_OPTIONS_H
 
+#include "controller/report/files.h"
 #include "controller/schedule/runner.h"
 
 #define RUN_POLICIES_MAX 16
@@ -29,6 +30,7 @@ struct run_options {
     double shrink;
     struct host_costs costs;
     bool json;
+    struct report_paths paths;
 };
 
 /* Returns 1 when there is something to run, and 0 after --help. */

@@ -1,27 +1,36 @@
 /* weft tune: one search for each method. */
 #include "controller/cli/commands.h"
+#include "controller/cli/tune_history.h"
 #include "controller/cli/tune_options.h"
 #include "controller/cli/tune_report.h"
 #include "controller/report/json.h"
 #include "controller/report/progress.h"
 
 static int run_method(const struct tune_options *options, enum method method, struct store *store,
-                      json_t *runs, struct error *err)
+                      json_t *runs, struct report_files *files, struct error *err)
 {
     struct trainer trainer = trainer_for(&options->job);
     struct search search = {&trainer, store, method, options->hyperband,
                             options->job.request.fabric_options.seed};
+    struct tune_history history;
+
+    tune_history_start(&history, files, &search);
+
     int rc = search_run(&search, err);
 
     progress_clear();
     if (rc == 0 && json_array_append_new(runs, tune_run_json(&search)) != 0)
         rc = error_no_memory(err);
+    if (rc == 0)
+        rc = tune_history_finish(&history, &search, json_array_get(runs, json_array_size(runs) - 1),
+                                 err);
     if (rc == 0 && !options->json) {
         if (json_array_size(runs) == 1)
             tune_print_heading(&options->job);
         tune_print_run(json_array_get(runs, json_array_size(runs) - 1));
         fflush(stdout);
     }
+    json_decref(history.epochs);
     search_close(&search);
     trainer.ops->close(&trainer);
     return rc;
@@ -43,15 +52,20 @@ static int run_methods(const struct tune_options *options, struct error *err)
     const struct method_list *list = &options->methods;
     struct store *store = NULL;
     json_t *runs = json_array();
-    int rc = 0;
+    struct report_files files;
+    int rc = report_files_open(&files, options->paths, "tune",
+                               options->job.request.fabric_options.seed, err);
 
-    for (size_t i = 0; i < list->count; i++)
+    for (size_t i = 0; i < list->count && rc == 0; i++)
         if (list->methods[i] == METHOD_PIPETUNE)
             rc = store_open(options->store, true, &store, err);
     for (size_t i = 0; i < list->count && rc == 0; i++)
-        rc = run_method(options, list->methods[i], store, runs, err);
+        rc = run_method(options, list->methods[i], store, runs, &files, err);
     if (options->json && json_array_size(runs) && print_json(&options->job, runs, err) < 0)
         rc = -EIO;
+    if (json_array_size(runs))
+        rc = report_files_write(&files, rc, err);
+    report_files_close(&files);
     json_decref(runs);
     store_close(store);
     return rc;

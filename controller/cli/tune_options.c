@@ -81,6 +81,8 @@ static const struct setting search_table[] = {
          "the most for one trial (27; live 9)"),
     FLAG("eta", parse_positive, hyperband.eta, "N", "one trial in N goes on to the next rung (3)"),
     FLAG("json", parse_bool, json, NULL, "print one JSON object"),
+    HTML_ROW(struct tune_options),
+    TIMELINE_ROW(struct tune_options),
     {0},
 };
 

@@ -2,6 +2,7 @@
 #ifndef CONTROLLER_CLI_TUNE_OPTIONS_H
 #define CONTROLLER_CLI_TUNE_OPTIONS_H
 
+#include "controller/report/files.h"
 #include "controller/tune/search.h"
 
 struct method_list {
@@ -17,6 +18,7 @@ struct tune_options {
     const char *store;
     const char *testbed_path;
     bool json;
+    struct report_paths paths;
 };
 
 /* Returns 1 when there is something to tune, and 0 after --help. */

@@ -1,9 +1,8 @@
 #include "controller/cli/tune_report.h"
 
-#include <math.h>
-
 #include "base/clock.h"
 #include "base/plain_text.h"
+#include "controller/report/json.h"
 #include "controller/tune/context.h"
 
 static const char *const origin_names[] = {
@@ -11,12 +10,6 @@ static const char *const origin_names[] = {
     [ORIGIN_SAME_JOB] = "same job",     [ORIGIN_SIMILAR_JOB] = "similar job",
     [ORIGIN_REPROBED] = "probed again",
 };
-
-/* A trial that diverged has no number. */
-static json_t *metric_json(double metric)
-{
-    return isfinite(metric) ? json_real(metric) : json_null();
-}
 
 static json_t *best_json(const struct search *search)
 {
@@ -30,14 +23,15 @@ static json_t *best_json(const struct search *search)
     for (uint32_t i = 0; i < job->hypers.count; i++)
         json_object_set_new(hypers, job->hypers.list[i].name, json_real(winner->trial.hypers[i]));
     for (uint32_t i = 0; i < winner->trial.epochs; i++)
-        json_array_append_new(metrics, metric_json(winner->metrics[i]));
+        json_array_append_new(metrics, report_number(winner->metrics[i]));
     json_object_update_new(
-        best, json_pack("{s:f, s:f, s:i, s:i, s:i, s:o, s:o, s:o}", "iteration_us",
-                        result->cost.iteration_ns / NS_PER_US, "energy_j", result->cost.energy_j,
-                        "hosts", (int)setup_hosts(&result->setup, &job->request), "mtu",
-                        (int)result->setup.values[KNOB_MTU], "trial", (int)winner->trial.number,
-                        "hyperparameters", hypers, "score",
-                        metric_json(winner->metrics[winner->trial.epochs - 1]), "scores", metrics));
+        best,
+        json_pack("{s:f, s:f, s:i, s:i, s:i, s:o, s:o, s:o}", "iteration_us",
+                  result->cost.iteration_ns / NS_PER_US, "energy_j", result->cost.energy_j, "hosts",
+                  (int)setup_hosts(&result->setup, &job->request), "mtu",
+                  (int)result->setup.values[KNOB_MTU], "trial", (int)winner->trial.number,
+                  "hyperparameters", hypers, "score",
+                  report_number(winner->metrics[winner->trial.epochs - 1]), "scores", metrics));
     return best;
 }
 

@@ -192,6 +192,7 @@ static void on_done(struct call *call, int status)
     struct host *host = call->owner;
 
     (void)status; /* a failure stays with the endpoint */
+    call->done_at = host->cluster->medium.now;
     host->calls--;
     host->cluster->calls--;
 }

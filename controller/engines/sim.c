@@ -82,8 +82,13 @@ static int run(struct simulation *sim, const struct engine_options *options,
     for (uint32_t i = 0; i < options->warmup && rc == 0; i++)
         rc = iterate(sim, salt++, &warmup_ns, measurement, err);
     read_circuits(sim, measurement);
-    for (uint32_t i = 0; i < options->iterations && rc == 0; i++)
+    for (uint32_t i = 0; i < options->iterations && rc == 0; i++) {
+        const struct iteration_clock clock = {i, cluster_now(sim->cluster), 1};
+
         rc = iterate(sim, salt++, &measurement->times_ns[i], measurement, err);
+        for (uint32_t host = 0; host < sim->fabric->hosts && rc == 0; host++)
+            call_log_add_share(measurement->calls, sim->work, host, &sim->shares[host], clock);
+    }
     read_circuits(sim, measurement);
     for (uint32_t host = 0; host < sim->fabric->hosts; host++)
         measurement->retransmits +=

@@ -1,4 +1,5 @@
 #include "controller/hosts/guests.h"
+#include "base/embed.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -20,11 +21,6 @@
 #define GUEST_CPUS_MAX 255U
 /* One PCI bus has to hold them, beside the chipset, the folders and the serial line. */
 #define GUEST_PORTS_MAX 24U
-
-#define EMBED_TEXT(name, path)                                                  \
-    __asm__(".pushsection .rodata\n" #name ":\n.incbin \"" path "\"\n.byte 0\n" \
-            ".popsection");                                                     \
-    extern const char name[] /* NOLINT(bugprone-macro-parentheses): it is being declared */
 
 EMBED_TEXT(guest_image_script, "controller/hosts/guest-image.sh");
 EMBED_TEXT(guest_init_script, "controller/hosts/guest-init.sh");

@@ -10,12 +10,6 @@ static json_t *count(uint64_t value)
     return json_integer((json_int_t)value);
 }
 
-/* What has no value, such as a bandwidth over no time, is null. */
-static json_t *number(double value)
-{
-    return isfinite(value) ? json_real(value) : json_null();
-}
-
 static json_t *count_if(bool known, uint64_t value)
 {
     return known ? count(value) : json_null();
@@ -64,11 +58,11 @@ static void describe_times(json_t *object, const struct bench_result *result)
                         ? 1.0 / work->workshop->fabric->hosts
                         : bus_factor(work->spec.collective, work->workshop->fabric->hosts);
 
-    json_object_set_new(object, "time_us", number(time_ns / NS_PER_US));
-    json_object_set_new(object, "bound_us", number(result->bound_ns / NS_PER_US));
-    json_object_set_new(object, "bound_share", number(result->bound_ns / time_ns));
-    json_object_set_new(object, "algbw_GBps", number(algbw));
-    json_object_set_new(object, "busbw_GBps", number(algbw * factor));
+    json_object_set_new(object, "time_us", report_number(time_ns / NS_PER_US));
+    json_object_set_new(object, "bound_us", report_number(result->bound_ns / NS_PER_US));
+    json_object_set_new(object, "bound_share", report_number(result->bound_ns / time_ns));
+    json_object_set_new(object, "algbw_GBps", report_number(algbw));
+    json_object_set_new(object, "busbw_GBps", report_number(algbw * factor));
 }
 
 static void describe_run(json_t *object, const struct bench_result *result)
@@ -83,7 +77,7 @@ static void describe_run(json_t *object, const struct bench_result *result)
     json_object_set_new(object, "transport",
                         json_string(transport_name(engine->options.transport)));
     json_object_set_new(object, "dilation",
-                        number(measurement->dilation > 0 ? measurement->dilation : NAN));
+                        report_number(measurement->dilation > 0 ? measurement->dilation : NAN));
     json_object_set_new(object, "warmup", count(engine->options.warmup));
     json_object_set_new(object, "iters", count(engine->options.iterations));
     json_object_set_new(object, "wrong",
@@ -93,9 +87,10 @@ static void describe_run(json_t *object, const struct bench_result *result)
     json_object_set_new(object, "nic_drops", count_if(has_evidence, measurement->nic_drops));
     json_object_set_new(object, "host_limited", json_boolean(ran && measurement->host_limited));
     json_object_set_new(object, "host_delay_share",
-                        number(has_evidence ? measurement->host_delay_share : NAN));
-    json_object_set_new(object, "cpu_share", number(has_evidence ? measurement->cpu_share : NAN));
-    json_object_set_new(object, "wall_s", number(result->wall_s));
+                        report_number(has_evidence ? measurement->host_delay_share : NAN));
+    json_object_set_new(object, "cpu_share",
+                        report_number(has_evidence ? measurement->cpu_share : NAN));
+    json_object_set_new(object, "wall_s", report_number(result->wall_s));
     json_object_set_new(object, "error", ran ? json_null() : report_text(result->error));
 }
 
@@ -108,17 +103,16 @@ static json_t *describe_circuits(const struct bench_result *result)
 
     for (uint32_t i = 0; i < fabric->circuit_count; i++) {
         const struct circuit_use *use = &measurement->circuits[i];
-        uint64_t rate_bps = fabric->circuits[i].rate_bps;
         bool is_known =
             !result->error && !(measurement->sees_only_hosts &&
                                 fabric_is_switch(fabric, fabric->circuits[i].from.node));
-        double busy_ns = !is_known || rate_bps == RATE_UNLIMITED
-                             ? NAN
-                             : (double)use->wire_bytes * 8e9 / (double)rate_bps;
+        double utilisation =
+            is_known ? circuit_utilisation(&fabric->circuits[i], (double)use->wire_bytes, total_ns)
+                     : NAN;
         json_t *circuit = report_circuit(fabric, i);
 
         json_object_set_new(circuit, "bytes", count_if(is_known, use->bytes));
-        json_object_set_new(circuit, "utilisation", number(busy_ns / total_ns));
+        json_object_set_new(circuit, "utilisation", report_number(utilisation));
         json_object_set_new(
             circuit, "peak_queue_bytes",
             count_if(!result->error && measurement->has_queues, use->peak_queue_bytes));
@@ -151,7 +145,7 @@ static void describe_arrays(json_t *object, const struct bench_result *result)
     json_t *drops = !result->error && measurement->has_queues ? json_object() : json_null();
 
     for (uint32_t i = 0; !result->error && i < result->engine->options.iterations; i++)
-        json_array_append_new(times, number(measurement->times_ns[i] / NS_PER_US));
+        json_array_append_new(times, report_number(measurement->times_ns[i] / NS_PER_US));
     for (enum drop_reason reason = 0; json_is_object(drops) && reason < DROP_REASONS; reason++)
         json_object_set_new(drops, drop_reason_name(reason), count(measurement->drops[reason]));
     json_object_set_new(object, "times_us", times);

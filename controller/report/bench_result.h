@@ -1,10 +1,11 @@
-/* One cell of `weft bench`, and its three forms: a table row, a CSV row and a JSON object. */
+/* One cell of `weft bench`, and its forms: a JSON object, rows, a part of a page, and events. */
 #ifndef CONTROLLER_REPORT_BENCH_RESULT_H
 #define CONTROLLER_REPORT_BENCH_RESULT_H
 
 #include <jansson.h>
 
 #include "controller/engines/engine.h"
+#include "controller/report/timeline.h"
 
 struct bench_result {
     const char *fabric_name; /* as typed */
@@ -16,8 +17,18 @@ struct bench_result {
     const char *error; /* NULL if it ran */
 };
 
-/* The other two forms are printed from this, so all three agree. Arrays are left out on request. */
+/* Rows and pages are made from this, so that all agree. Arrays are left out on request. */
 json_t *bench_result_json(const struct bench_result *result, bool with_arrays);
+
+json_t *bench_result_for_page(const struct bench_result *result, size_t fabric_index,
+                              bool with_loads);
+
+/* The timeline's last group is the fabric's, and starts with the re-patch that led to it. */
+void bench_timeline_add_repatch(struct timeline *timeline, const struct fabric *fabric,
+                                const struct repatch *repatch);
+/* The measurement must have a log of calls. */
+int bench_timeline_add(struct timeline *timeline, const struct bench_result *result,
+                       struct error *err);
 
 void bench_print_csv_header(void);
 void bench_print_csv_row(const json_t *result);

@@ -31,6 +31,7 @@ static const char plain_colour[] = "#888888";
 
 struct drawing {
     const struct fabric *fabric;
+    bool is_bare;
     Agraph_t *graph;
     Agnode_t **nodes;
     uint32_t *kinds;  /* for each circuit: the index of its stride, or its ring's kind, or PLAIN */
@@ -270,6 +271,10 @@ static void add_edges(const struct drawing *drawing)
         Agedge_t *edge = agedge(drawing->graph, drawing->nodes[circuit->from.node],
                                 drawing->nodes[circuit->to.node], NULL, true);
 
+        if (drawing->is_bare && reverse == NO_CIRCUIT)
+            set(edge, "id", "c%u", i);
+        else if (drawing->is_bare)
+            set(edge, "id", "c%u-%u", i, reverse);
         set(edge, "color", "%s", colour_of(drawing->kinds[i]));
         set(edge, "from_port", "%u", circuit->from.port);
         set(edge, "to_port", "%u", circuit->to.port);
@@ -321,14 +326,16 @@ static void draw(struct drawing *drawing)
     else
         place_on_circle(drawing);
     add_edges(drawing);
-    add_legend(drawing);
+    if (!drawing->is_bare)
+        add_legend(drawing);
 }
 
 /* NULL when there is no memory. */
-static Agraph_t *graph_of(const struct fabric *fabric)
+static Agraph_t *graph_of(const struct fabric *fabric, bool is_bare)
 {
     struct drawing drawing = {
         .fabric = fabric,
+        .is_bare = is_bare,
         .nodes = ARRAY_NEW(Agnode_t *, fabric_nodes(fabric)),
         .kinds = ARRAY_NEW(uint32_t, fabric->circuit_count),
         .places = ARRAY_NEW(uint32_t, fabric->hosts),
@@ -346,7 +353,7 @@ static Agraph_t *graph_of(const struct fabric *fabric)
 
 int drawing_write_dot(FILE *out, const void *content, struct error *err)
 {
-    Agraph_t *graph = graph_of(content);
+    Agraph_t *graph = graph_of(content, false);
 
     if (!graph)
         return error_no_memory(err);
@@ -357,16 +364,14 @@ int drawing_write_dot(FILE *out, const void *content, struct error *err)
     return rc;
 }
 
-int drawing_write_svg(FILE *out, const void *content, struct error *err)
+static int write_svg(FILE *out, const struct fabric *fabric, bool is_bare, struct error *err)
 {
-    const struct fabric *fabric = content;
-
     if (fabric->circuit_count > SVG_CIRCUITS_MAX)
         return error_input(err, "%s: a picture holds up to %d circuits, not %u", fabric->origin,
                            SVG_CIRCUITS_MAX, fabric->circuit_count);
 
     GVC_t *context = gvContext();
-    Agraph_t *graph = graph_of(fabric);
+    Agraph_t *graph = graph_of(fabric, is_bare);
     int rc = graph ? 0 : error_no_memory(err);
 
     if (graph && gvLayout(context, graph, "nop2") != 0) {
@@ -380,4 +385,14 @@ int drawing_write_svg(FILE *out, const void *content, struct error *err)
         agclose(graph);
     gvFreeContext(context);
     return rc;
+}
+
+int drawing_write_svg(FILE *out, const void *content, struct error *err)
+{
+    return write_svg(out, content, false, err);
+}
+
+int drawing_write_bare_svg(FILE *out, const void *content, struct error *err)
+{
+    return write_svg(out, content, true, err);
 }

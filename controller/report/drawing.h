@@ -8,4 +8,8 @@
 file_writer_fn drawing_write_dot;
 file_writer_fn drawing_write_svg;
 
+/* For a page to colour. It has no legend, and each link's id lists its circuits: "c3" or "c3-12".
+ */
+file_writer_fn drawing_write_bare_svg;
+
 #endif

@@ -1,5 +1,6 @@
 #include "controller/report/json.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -75,9 +76,39 @@ int report_print(json_t *report, struct error *err)
     return 0;
 }
 
+json_t *report_number(double value)
+{
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+json_t *report_origin(const char *subject, const char *engine, bool is_measured, double shrink,
+                      const char *more)
+{
+    struct quantity shrunk = {""};
+    char *text;
+
+    if (shrink != 1)
+        snprintf(shrunk.text, sizeof(shrunk.text), ", shrink %g", shrink);
+    if (asprintf(&text, "%s: %s by the %s engine%s%s", subject,
+                 is_measured ? "measured" : "modelled", engine, shrunk.text, more) < 0)
+        return NULL;
+
+    json_t *string = report_text(text);
+
+    free(text);
+    return string;
+}
+
 json_t *report_rate(uint64_t rate_bps)
 {
     return rate_bps == RATE_UNLIMITED ? json_null() : json_integer((json_int_t)rate_bps);
+}
+
+double circuit_utilisation(const struct circuit *circuit, double wire_bytes, double time_ns)
+{
+    return circuit->rate_bps == RATE_UNLIMITED
+               ? NAN
+               : wire_bytes * 8e9 / (double)circuit->rate_bps / time_ns;
 }
 
 json_t *report_circuit(const struct fabric *fabric, uint32_t circuit)

@@ -18,8 +18,18 @@ int report_print(json_t *report, struct error *err);
 /* A string of any bytes that a user typed: what is not UTF-8 becomes '?'. */
 json_t *report_text(const char *text);
 
+/* What has no value, such as a bandwidth over no time, is null. */
+json_t *report_number(double value);
+
+/* A string such as "ring:8: modelled by the sim engine, shrink 4", with @p more after it. */
+json_t *report_origin(const char *subject, const char *engine, bool is_measured, double shrink,
+                      const char *more);
+
 /* A rate in bit/s, or null if it is unlimited. */
 json_t *report_rate(uint64_t rate_bps);
+
+/* The share of @p time_ns for which it was sending; NAN if its rate is unlimited. */
+double circuit_utilisation(const struct circuit *circuit, double wire_bytes, double time_ns);
 
 /* A new object with the circuit's `from`, `to`, `rate_bps` and `latency_ns`. */
 json_t *report_circuit(const struct fabric *fabric, uint32_t circuit);

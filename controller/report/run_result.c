@@ -67,11 +67,6 @@ int run_summarise(const struct run *run, struct run_summary *summary, struct err
     return 0;
 }
 
-static json_t *real_or_null(double value)
-{
-    return isfinite(value) ? json_real(value) : json_null();
-}
-
 static json_t *count_if(bool is_known, uint64_t count)
 {
     return is_known ? json_integer((json_int_t)count) : json_null();
@@ -154,7 +149,7 @@ static json_t *describe_job(const struct run *run, const struct job_run *state,
         count_if(state->budget.iterations, state->budget.iterations), "iterations_done",
         state->done, "utility", utility_earned(state), "arrival_s", seconds_of(job->arrival_ns),
         "finish_s",
-        real_or_null(state->status == JOB_FINISHED ? seconds_of(state->finish_ns) : NAN), "spans",
+        report_number(state->status == JOB_FINISHED ? seconds_of(state->finish_ns) : NAN), "spans",
         spans);
 }
 
@@ -186,7 +181,7 @@ static void add_lists(const struct run *run, json_t *result)
     map_clear(&shards.numbers, release_json);
 }
 
-json_t *run_result_json(const struct run *run, const struct run_summary *summary)
+json_t *run_summary_json(const struct run *run, const struct run_summary *summary)
 {
     const struct runner *runner = run->runner;
     bool is_measured = runner->engine.ops->is_measured;
@@ -198,9 +193,9 @@ json_t *run_result_json(const struct run *run, const struct run_summary *summary
         "shrink", run->settings.book->shrink, "dilation", fmax(runner->dilation, 1), "host_limited",
         runner->host_limited, "slot_s", seconds_of(run->settings.slot_ns), "restart_s",
         seconds_of(run->settings.restart_ns), "utility", summary->utility, "lp_share",
-        real_or_null(run->gain / run->relaxed_gain), "mean_jct_s",
-        real_or_null(summary->mean_jct_s), "p99_jct_s", real_or_null(summary->p99_jct_s),
-        "makespan_s", real_or_null(summary->makespan_s), "commits", (json_int_t)run->repatch_count,
+        report_number(run->gain / run->relaxed_gain), "mean_jct_s",
+        report_number(summary->mean_jct_s), "p99_jct_s", report_number(summary->p99_jct_s),
+        "makespan_s", report_number(summary->makespan_s), "commits", (json_int_t)run->repatch_count,
         "circuits_moved", (json_int_t)summary->circuits_moved, "skipped",
         (json_int_t)summary->skipped, "wrong", count_if(runner->is_checked, runner->wrong),
         "frames_lost", count_if(is_measured, runner->frames_lost), "retransmits",
@@ -210,6 +205,13 @@ json_t *run_result_json(const struct run *run, const struct run_summary *summary
         json_object_update_new(result,
                                json_pack("{s:I, s:I}", "probes", (json_int_t)summary->probes,
                                          "reused", (json_int_t)summary->reused));
+    return result;
+}
+
+json_t *run_result_json(const struct run *run, const struct run_summary *summary)
+{
+    json_t *result = run_summary_json(run, summary);
+
     add_lists(run, result);
     return result;
 }

@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 
+#include "controller/report/timeline.h"
 #include "controller/schedule/runner.h"
 
 /* Times are in seconds. Those of completion are over the jobs that finished; NAN if none did. */
@@ -23,8 +24,12 @@ int run_summarise(const struct run *run, struct run_summary *summary, struct err
 const char *job_status_name(enum job_status status);
 
 /* These give new objects, or NULL when there is no memory. */
-json_t *run_result_json(const struct run *run, const struct run_summary *summary);
+json_t *run_summary_json(const struct run *run, const struct run_summary *summary);
+json_t *run_result_json(const struct run *run, const struct run_summary *summary); /* and lists */
+json_t *run_result_for_page(const struct run *run, const struct run_summary *summary);
 json_t *run_site_json(const struct site *site);
+
+void run_timeline_add(struct timeline *timeline, const struct run *run);
 
 void run_print_heading(FILE *out, const struct run *run);
 void run_print_jobs(FILE *out, const struct run *run);

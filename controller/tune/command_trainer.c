@@ -280,6 +280,7 @@ static int command_train(struct trainer *trainer, const struct trial *trial,
     epoch->cost.iteration_ns = time_ns;
     epoch->metric = launch.metric;
     epoch->host_limited = after.host_limited;
+    epoch->dilation = dilation_of(trainer->job);
     epoch->profile = (struct profile){
         {log2(bytes), log2(time_ns), log2(bytes / (1 + after.frames - before.frames))}};
     epoch_price(epoch, &trainer->job->power, setup, session->fabric, time_ns);

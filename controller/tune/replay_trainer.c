@@ -148,6 +148,7 @@ static int measure(struct replay *replay, enum algo algo, struct epoch *epoch, s
         epoch->cost.iteration_ns =
             fmax(measurement.times_ns[(count - 1) / 2] * replay->layouts.job->shrink, 1);
         epoch->host_limited = measurement.host_limited;
+        epoch->dilation = measurement.dilation;
     }
     work_free(&work);
     free(measurement.times_ns);

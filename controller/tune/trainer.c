@@ -39,6 +39,8 @@ int trainer_run(struct trainer *trainer, struct trial *trial, const struct setup
         (double)epoch->repatch.dark_ns + epoch->iterations * epoch->cost.iteration_ns;
     ledger->energy_j += epoch->dark_energy_j + epoch->iterations * epoch->cost.energy_j;
     ledger->host_limited |= epoch->host_limited;
+    if (trainer->note)
+        trainer->note(trainer, trial, setup, epoch);
     return 0;
 }
 

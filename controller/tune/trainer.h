@@ -54,6 +54,7 @@ struct epoch {
     struct profile profile;
     struct repatch repatch; /* that came before it */
     double dark_energy_j;
+    double dilation; /* if it was measured */
     bool host_limited;
 };
 
@@ -90,6 +91,11 @@ struct trainer {
     struct space space;
     struct ledger ledger;
     void *state;
+
+    /* If set, it is told of each epoch once that has been counted. */
+    void (*note)(const struct trainer *trainer, const struct trial *trial,
+                 const struct setup *setup, const struct epoch *epoch);
+    void *listener;
 };
 
 extern const struct trainer_ops replay_trainer;

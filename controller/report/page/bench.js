@@ -1,0 +1,253 @@
+/* The page of `weft bench`. */
+/* global answer, section, note, choose, table, originLabels, highest, chart, axis, colourOf, judge,
+   rankingTable, showCircuits, showTraffic, formatBytes, formatNumber, formatMicroseconds,
+   formatSeconds, timeAxis, formatShare, formatCount, formatRatio, plural, listWords */
+/* exported benchPage */
+'use strict';
+
+/* A live run may lay 3% of its time on the machine and still not be host_limited. */
+const BENCH_TOLERANCE = {measured: 0.03, modelled: 0.01};
+const POINT_STYLES = ['circle', 'rect', 'triangle', 'rectRot', 'star'];
+
+const isSound = result => !result.error && !result.wrong;
+const algoOf = ({algo, algo_used: used}) => (used && used !== algo ? `${algo}:${used}` : algo);
+const boundBandwidth = result => (result.bound_share ? result.busbw_GBps / result.bound_share : null);
+const remarkOn = result => result.error || (result.wrong && 'wrong data') ||
+    (result.host_limited && 'host_limited') || '';
+const firstOfEach = (items, keyOf) =>
+    items.filter((item, i) => items.findIndex(other => keyOf(other) === keyOf(item)) === i);
+
+/* At one size, fastest first: each fabric with its best algorithm, or one fabric's algorithms. */
+function rivalsAt(results, size, isOneFabric) {
+    const sorted = results.filter(result => result.asked_bytes === size && isSound(result))
+        .sort((a, b) => a.time_us - b.time_us);
+
+    return firstOfEach(sorted, result => (isOneFabric ? result.algo : result.fabric))
+        .map(result => ({
+            ...result,
+            name: isOneFabric ? `${result.fabric.name} with ${algoOf(result)}` : result.fabric.name,
+        }));
+}
+
+function showBenchAnswer({results, report, origin, tolerance}, rivals) {
+    const {collective, dtype, hosts, bytes} = rivals[0] || results[0];
+    const unsound = results.filter(result => !isSound(result)).length;
+    const sizes = new Set(report.fabrics.map(fabric => fabric.hosts));
+    const verdict = rivals.length ? judge(rivals, tolerance) : {headline: 'No result is sound'};
+    const top = answer({
+        subject: `${collective} of ${formatBytes(bytes)} (${dtype})` +
+            (sizes.size === 1 ? ` on ${plural(hosts, 'host')}` : ''),
+        ...verdict,
+        origin,
+        warnings: [
+            unsound && `${unsound} of ${plural(results.length, 'result')} failed or gave wrong ` +
+                'data. They are left out of the ranking and the charts, and listed at the end.',
+            results.some(result => result.host_limited) && 'The machine set the pace of the ' +
+                'results marked host_limited, so they say little about the fabric.',
+            sizes.size > 1 && 'These fabrics differ in their number of hosts.',
+        ],
+    });
+
+    if (!rivals.length)
+        return;
+    rankingTable(top, rivals, verdict.level, 'Time', [
+        ['Algorithm', algoOf],
+        ['Bus GB/s', rival => rival.busbw_GBps, formatNumber],
+        ['Of bound', rival => rival.bound_share, formatShare],
+        rivals.some(remarkOn) && ['Remark', remarkOn],
+    ]);
+    note(top, report.fabrics.length > 1 && 'Each fabric has the fastest of the algorithms tried. ',
+        `The bound is a time that no schedule can beat on that fabric. Prices: ${report.prices}.`);
+}
+
+function drawBandwidthBars(parent, {results, colourFor}) {
+    const sound = results.filter(isSound);
+    const bars = {barPercentage: 0.75, categoryPercentage: 1, grouped: false};
+
+    chart(parent, 'Bus bandwidth of each fabric and algorithm', 100 + 28 * sound.length, {
+        type: 'bar',
+        data: {
+            labels: sound.map(result => [result.fabric.name, algoOf(result), remarkOn(result)]
+                .filter(Boolean).join(' · ')),
+            datasets: [
+                {...bars, label: 'Reached', data: sound.map(result => result.busbw_GBps),
+                    backgroundColor: sound.map(colourFor)},
+                {...bars, label: 'Bound (modelled)', data: sound.map(boundBandwidth),
+                    backgroundColor: '#e3e7ed'},
+            ],
+        },
+        options: {
+            indexAxis: 'y',
+            interaction: {mode: 'index', axis: 'y', intersect: false},
+            scales: {x: axis('Bus bandwidth, GB/s'), y: {grid: {display: false}}},
+        },
+    });
+}
+
+function sweepLines({results, report, colourFor, algos}, measure) {
+    const pointsOf = (list, read) => list.filter(result => result.bytes > 0)
+        .map(result => ({x: result.bytes, y: read(result), result})).sort((a, b) => a.x - b.x);
+
+    return report.fabrics.flatMap(fabric => {
+        const own = results.filter(result => result.fabric === fabric && isSound(result));
+        const lines = algos.map(algo => own.filter(result => result.algo === algo))
+            .filter(list => list.length).map(list => {
+                const data = pointsOf(list, measure.readFrom);
+
+                return {
+                    label: `${fabric.name} · ${list[0].algo}`,
+                    data,
+                    borderColor: colourFor(list[0]),
+                    backgroundColor: colourFor(list[0]),
+                    pointBackgroundColor: data.map(({result}) =>
+                        (result.host_limited ? '#fff' : colourFor(result))),
+                    pointStyle: POINT_STYLES[algos.indexOf(list[0].algo) % POINT_STYLES.length],
+                    pointRadius: 4,
+                    borderWidth: 2,
+                };
+            });
+
+        return own.length ? [...lines, {
+            label: `${fabric.name} · bound (modelled)`,
+            data: pointsOf(firstOfEach(own, result => result.bytes), measure.boundOf),
+            borderColor: report.fabrics.length > 1 ? colourFor(own[0]) : '#667085',
+            borderDash: [6, 5],
+            borderWidth: 1.5,
+            pointStyle: 'line',
+            pointRadius: 0,
+        }] : [];
+    });
+}
+
+function drawSweep(parent, bench) {
+    const measures = [
+        {name: 'Bus bandwidth, GB/s', readFrom: result => result.busbw_GBps, boundOf: boundBandwidth,
+            format: formatNumber, axis: axis('Bus bandwidth, GB/s', null, {beginAtZero: true})},
+        {name: 'Time', readFrom: result => result.time_us / 1e6,
+            boundOf: result => result.bound_us / 1e6 || null, format: formatSeconds,
+            axis: timeAxis('Time', 0, true)},
+    ];
+    const sizes = bench.sizes.filter(Boolean);
+    const afterBuildTicks = scale => {
+        scale.ticks = sizes.map(value => ({value}));
+    };
+
+    choose(parent, 'Show', measures, measure => measure.name, (frame, measure) =>
+        chart(frame, `${measure.name} by size`, 440, {
+            type: 'line',
+            data: {datasets: sweepLines(bench, measure)},
+            options: {
+                interaction: {mode: 'nearest', intersect: false},
+                scales: {
+                    x: axis('Size', formatBytes,
+                        {type: 'logarithmic', max: highest(sizes), bounds: 'data', afterBuildTicks}),
+                    y: measure.axis,
+                },
+                plugins: {
+                    legend: {labels: {usePointStyle: true}},
+                    tooltip: {callbacks: {
+                        title: ([item]) => formatBytes(item.raw.x),
+                        label: ({dataset, raw}) =>
+                            `${dataset.label}: ${measure.format(raw.y)} ${remarkOn(raw.result)}`,
+                    }},
+                },
+            },
+        }));
+    note(parent, 'Dashed lines are the bounds. A click in the legend hides a line.',
+        bench.results.some(result => result.host_limited) && ' Hollow points are host_limited.');
+}
+
+function showWinners({origin, tolerance}, rivalsBySize) {
+    const levelOf = rivals => judge(rivals, tolerance).level;
+    const nextOf = rivals => rivals[levelOf(rivals).length];
+    const nameOf = rival =>
+        (rival.name === rival.fabric.name ? `${rival.name} (${algoOf(rival)})` : rival.name) +
+        (rival.host_limited ? ', host_limited' : '');
+
+    table(section('winners', 'The fastest at each size', origin), [
+        ['Size', ([first]) => first.bytes, formatBytes],
+        ['Time', ([first]) => first.time_us, formatMicroseconds],
+        [`Fastest, to within ${100 * tolerance}%`, rivals => listWords(levelOf(rivals).map(nameOf))],
+        ['Next', rivals => nextOf(rivals) && nameOf(nextOf(rivals))],
+        ['Relative', rivals => nextOf(rivals) && nextOf(rivals).time_us / rivals[0].time_us,
+            formatRatio],
+    ], rivalsBySize);
+}
+
+function showLoads({results, origin}, best) {
+    const part = section('circuits', 'Load on each circuit', origin);
+    const loaded = results.filter(result => result.loads && isSound(result));
+    const nameOf = result => [result.fabric.name, algoOf(result), formatBytes(result.bytes),
+        remarkOn(result)].filter(Boolean).join(' · ');
+
+    if (loaded.length)
+        choose(part, 'Result', loaded, nameOf,
+            (frame, result) => showCircuits(frame, result.fabric, result.loads),
+            loaded.find(result => result.loads === best.loads));
+    else
+        showCircuits(part, best.fabric);
+}
+
+function showResults({results, report, origin}) {
+    const part = section('results', 'Every result', origin);
+    const {measured, warmup, iters, transport} = results[0];
+
+    note(part, `Each is the mean of ${plural(iters, 'iteration')}, after ${warmup} to warm up`,
+        measured && `, over the ${transport} transport`, '.');
+    table(part, [
+        ['Fabric', result => result.fabric.name],
+        ['Algorithm', algoOf],
+        ['Size', result => result.bytes, formatBytes],
+        ['Time', result => result.time_us, formatMicroseconds],
+        measured && ['Fastest', result => result.fastest_us, formatMicroseconds],
+        measured && ['Slowest', result => result.slowest_us, formatMicroseconds],
+        ['Bound', result => result.bound_us, formatMicroseconds],
+        ['Bus GB/s', result => result.busbw_GBps, formatNumber],
+        measured && ['Dilation', result => result.dilation, formatNumber],
+        ['Wrong', result => result.wrong, wrong => (wrong === null ? 'unchecked' : formatCount(wrong))],
+        results.some(remarkOn) && ['Remark', remarkOn],
+    ], results);
+    if (report.repatches.length)
+        table(part, [
+            ['Re-patched to', repatch => repatch.fabric],
+            ['Circuits moved', repatch => repatch.circuits_moved, formatCount],
+            ['Dark for', repatch => repatch.dark_us, formatMicroseconds],
+            ['The panel’s times divided by', repatch => repatch.panel_shrink, formatNumber],
+        ], report.repatches);
+}
+
+function benchPage(report) {
+    const results = report.results.map(
+        result => ({...result, fabric: report.fabrics[result.fabric_index]}));
+    const algos = [...new Set(results.map(result => result.algo))];
+    const isOneFabric = report.fabrics.length === 1;
+    const bench = {
+        report,
+        results,
+        algos,
+        sizes: [...new Set(results.map(result => result.asked_bytes))].sort((a, b) => a - b),
+        origin: [...originLabels(results, report.shrink), results[0].compute && 'compute modelled'],
+        tolerance: BENCH_TOLERANCE[results[0].measured ? 'measured' : 'modelled'],
+        colourFor: result => colourOf(isOneFabric ? algos.indexOf(result.algo) : result.fabric_index),
+    };
+    const rivalsBySize = bench.sizes.map(size => rivalsAt(results, size, isOneFabric))
+        .filter(rivals => rivals.length).reverse();
+    const [rivals = []] = rivalsBySize;
+    const isSweep = bench.sizes.length > 1;
+
+    showBenchAnswer(bench, rivals);
+    if (rivals.length) {
+        const part = section('bandwidth', `Bus bandwidth${isSweep ? ' by size' : ''}`, bench.origin);
+
+        (isSweep ? drawSweep : drawBandwidthBars)(part, bench);
+        if (isSweep && rivalsBySize.some(list => list.length > 1))
+            showWinners(bench, rivalsBySize);
+        showLoads(bench, rivals[0]);
+    }
+    if (report.traffic)
+        showTraffic('Traffic', report.traffic,
+            ['the input, as given',
+                report.shrink !== 1 && `shrink ${formatNumber(report.shrink)}`]);
+    showResults(bench);
+    return results[0].engine;
+}

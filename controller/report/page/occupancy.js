@@ -1,0 +1,195 @@
+/* Jobs by host over time, with the re-patches in a strip above them. */
+/* global make, put, highest, paintedChart, axis, hostAxis, timeUnit, formatSeconds,
+   formatCount, plural, GREY, INK */
+/* exported showOccupancy */
+'use strict';
+
+const STRIP_PIXELS = 14;
+const REPATCH_LINES_MAX = 40;
+const DRAG_PIXELS_MIN = 8;
+const GOLDEN_ANGLE = 137.508;
+
+function spansOf(jobs) {
+    const spans = jobs.flatMap((job, index) => job.spans.map(
+        ([start, ready, end, iterations, ...parts]) => ({
+            job, start, ready, end, iterations, parts, workers: 0,
+            colour: `hsl(${(205 + index * GOLDEN_ANGLE) % 360}, 58%, ${64 + index % 3 * 6}%)`,
+        })));
+
+    return spans.filter(span => span.end > span.start).sort((a, b) => a.start - b.start);
+}
+
+/* A host's row is shared out among its GPUs. Each worker takes the first that is free. */
+function boxesOf(jobs, gpus) {
+    const freeAt = gpus.map(count => new Array(count).fill(0));
+    const boxes = [];
+
+    function take(span, host, gpu) {
+        const [top, bottom] = [gpu, gpu + 1].map(edge => host - 0.5 + edge / gpus[host]);
+        const last = boxes[boxes.length - 1];
+
+        freeAt[host][gpu] = span.end;
+        span.workers++;
+        if (last && last.span === span && last.bottom === top)
+            last.bottom = bottom;
+        else
+            boxes.push({span, top, bottom});
+    }
+
+    for (const span of spansOf(jobs)) {
+        for (let i = 0; i < span.parts.length; i += 2) {
+            const [host, workers] = span.parts.slice(i, i + 2);
+
+            for (let worker = 0; worker < workers; worker++)
+                take(span, host, freeAt[host].findIndex(time => time <= span.start));
+        }
+    }
+    return boxes;
+}
+
+function paintBox(context, {span, top, bottom}, view) {
+    const [left, ready, right] = [span.start, span.ready, span.end].map(view.pixelOf);
+    const y = view.y.getPixelForValue(top);
+    const height = view.y.getPixelForValue(bottom) - y;
+    const gap = height > 5 ? 1 : 0;
+    const shownLeft = Math.max(ready, view.x.left);
+
+    context.fillStyle = span.job.id.toLowerCase().includes(view.wanted) ? span.colour : GREY;
+    context.globalAlpha = 0.35;
+    context.fillRect(left, y, ready - left, height - gap);
+    context.globalAlpha = 1;
+    context.fillRect(ready, y, right - ready - (right - ready > 5 ? 1 : 0), height - gap);
+    if (height > 13 && right - shownLeft > 20 &&
+        right - shownLeft > context.measureText(span.job.id).width + 8) {
+        context.fillStyle = INK;
+        context.fillText(span.job.id, shownLeft + 4, y + height / 2);
+    }
+}
+
+function paintRepatches(context, repatches, {x, y, pixelOf}) {
+    const shown = repatches.filter(([at, , dark]) =>
+        pixelOf(at + dark) >= x.left && pixelOf(at) <= x.right);
+    const isSparse = shown.length <= REPATCH_LINES_MAX;
+
+    context.fillStyle = '#fff';
+    context.fillRect(x.left, y.top, x.width, STRIP_PIXELS);
+    context.fillStyle = INK;
+    for (const [at, , dark] of shown) {
+        const left = pixelOf(at);
+
+        context.globalAlpha = isSparse ? 1 : 0.4;
+        context.fillRect(left, y.top, Math.max(pixelOf(at + dark) - left, isSparse ? 2 : 1),
+            STRIP_PIXELS - 4);
+        context.globalAlpha = 0.3;
+        if (isSparse)
+            context.fillRect(left, y.top, 1, y.height);
+    }
+}
+
+function describeSpan({job, start, ready, end, workers, iterations}) {
+    return `${job.id}: ${plural(workers, 'worker')} from ${formatSeconds(start)} for ` +
+        `${formatSeconds(end - start)}, ${plural(iterations, 'iteration')}` +
+        (ready > start ? `, after ${formatSeconds(ready - start)} to start` : '');
+}
+
+function describeRepatch(repatches, time) {
+    const distance = ([at]) => Math.abs(at - time);
+    const [at, moved, dark] = repatches.reduce((a, b) => (distance(b) < distance(a) ? b : a));
+
+    return `Re-patch at ${formatSeconds(at)}: ${formatCount(moved)} circuits moved, ` +
+        `dark for ${dark ? formatSeconds(dark) : 'no time'} (modelled)`;
+}
+
+/* Calls zoom(times, hosts) with the ranges of a drag. One that is flat has no hosts. */
+function watchDrags(painted, zoom) {
+    const {canvas} = painted;
+    const frame = put(canvas.parentNode, 'div', {className: 'selection', hidden: true});
+    let from = null;
+    const rangeOf = (event, key) => [from[key], event[key]].sort((a, b) => a - b);
+
+    canvas.onpointerdown = ({offsetX, offsetY}) => {
+        from = {offsetX, offsetY};
+    };
+    canvas.onpointermove = event => {
+        if (!event.buttons)
+            from = null;
+        frame.hidden = !from;
+        if (!from)
+            return;
+
+        const [[left, right], [top, bottom]] = ['offsetX', 'offsetY'].map(key => rangeOf(event, key));
+
+        frame.style.cssText =
+            `left: ${left}px; top: ${top}px; width: ${right - left}px; height: ${bottom - top}px`;
+    };
+    canvas.onpointerup = event => {
+        const valuesOf = (key, scale) => {
+            const [low, high] = rangeOf(event, key);
+
+            return high - low >= DRAG_PIXELS_MIN && [low, high].map(at => scale.getValueForPixel(at));
+        };
+
+        if (from)
+            zoom(valuesOf('offsetX', painted.scales.x), valuesOf('offsetY', painted.scales.y));
+        from = null;
+        frame.hidden = true;
+    };
+}
+
+function showOccupancy(parent, {jobs, repatches}, gpus) {
+    const boxes = boxesOf(jobs, gpus);
+    const end = highest(boxes.map(box => box.span.end));
+    const unit = timeUnit(end);
+    const height = Math.min(Math.max(120 + 24 * gpus.length, 220), 680);
+    const search = make('input', {type: 'search', placeholder: 'Pick out jobs', ariaLabel: 'Jobs'});
+    const whole = make('button', {}, 'Show all');
+    let firstHost = 0;
+
+    put(parent, 'p', {}, search, whole);
+
+    const painted = paintedChart(parent, 'Jobs by host over time', height, {
+        scales: {x: axis(`Time, ${unit.name}`), y: hostAxis('Host', gpus.length, {reverse: true})},
+        hint: 'Point at a job or a re-patch for its figures. Drag to zoom in.',
+        paint(context, x, y) {
+            const pixelOf = time => x.getPixelForValue(time / unit.size);
+            const view = {x, y, pixelOf, wanted: search.value.toLowerCase()};
+
+            context.font = `12px ${Chart.defaults.font.family}`;
+            context.textBaseline = 'middle';
+            boxes.filter(({span}) => span.end >= x.min * unit.size && span.start <= x.max * unit.size)
+                .forEach(box => paintBox(context, box, view));
+            paintRepatches(context, repatches, view);
+        },
+        describe(x, y) {
+            const time = x * unit.size;
+            const box = boxes.find(({span, top, bottom}) =>
+                span.start <= time && time < span.end && top <= y && y < bottom);
+
+            if (y < firstHost - 0.5)
+                return repatches.length && describeRepatch(repatches, time);
+            return box && `h${Math.round(y)}: ${describeSpan(box.span)}`;
+        },
+    });
+
+    function zoom(times, hosts) {
+        const {x, y} = painted.options.scales;
+        const clamp = host => Math.min(Math.max(Math.round(host), 0), gpus.length - 1);
+
+        if (times)
+            [x.min, x.max] = [Math.max(times[0], 0), times[1]];
+        if (hosts) {
+            firstHost = clamp(hosts[0]);
+            y.max = clamp(hosts[1]) + 0.5;
+            y.min = firstHost - 0.5 -
+                (y.max - firstHost + 0.5) * STRIP_PIXELS / (painted.scales.y.height - STRIP_PIXELS);
+        }
+        painted.update();
+    }
+
+    painted.options.scales.x.ticks.includeBounds = false;
+    painted.options.scales.y.ticks.callback = host => (host >= firstHost ? `h${host}` : '');
+    search.oninput = () => painted.draw();
+    whole.onclick = () => zoom([0, end / unit.size], [0, gpus.length]);
+    whole.onclick();
+    watchDrags(painted, zoom);
+}

@@ -1,0 +1,134 @@
+/* The page of `weft plan`. */
+/* global answer, section, note, choose, table, chart, axis, colourOf, GREY, INK, judge, rankingTable,
+   showCircuits, showTraffic, formatBytes, formatCount, formatMicroseconds, plural */
+/* exported planPage */
+'use strict';
+
+const PLAN_TOLERANCE = 0.01;
+const GIB = 2 ** 30;
+
+function strategyOf({strategy: {dp, pp, tp, ep}}) {
+    return dp === null ? 'fixed' : `dp ${dp}, pp ${pp}, tp ${tp}, ep ${ep}`;
+}
+
+function describeJob(report, found) {
+    const {micro_batches: count, micro_batch_size: size} = found.strategy;
+
+    return [
+        report.parameters && `${formatCount(report.parameters)} parameters.`,
+        report.batch && `An iteration has ${plural(report.batch, 'sample')}` +
+            `${report.seq ? ` of ${formatCount(report.seq)} tokens` : ''}: on ${found.name}, ` +
+            `${plural(count, 'micro-batch', 'micro-batches')} of ${size} for each replica ` +
+            `(${report.pipeline}).`,
+        `The busiest device computes for ${formatMicroseconds(found.compute_us)}.`,
+        report.fabrics.length > 1 && 'Each fabric has its own best strategy, for the same batch.',
+        report.fabrics.some(fabric => !fabric.search.exhaustive) && report.stages.length &&
+            'The search for a strategy stopped at its limit.',
+        `Prices: ${report.prices}.`,
+    ].filter(Boolean).join(' ');
+}
+
+function showPlanAnswer(report, rivals, origin) {
+    const [found] = report.fabrics;
+    const subject = `${report.model} on ${plural(report.hosts, 'host')}` +
+        (report.stages.length ? `, each with ${report.gpus_per_host} × ${report.device}` : '');
+
+    if (!found.fits) {
+        answer({
+            subject,
+            origin,
+            headline: `It does not fit: the fullest device is ${formatBytes(report.shortfall_bytes)} short`,
+            detail: report.advice.length ? `It would fit with ${report.advice.join('; or ')}.`
+                : 'No one change makes it fit: try larger devices together with more hosts.',
+        });
+        return;
+    }
+
+    const verdict = judge(rivals, PLAN_TOLERANCE);
+    const misfits = report.fabrics.filter(fabric => !fabric.fits);
+    const top = answer({
+        subject,
+        origin,
+        headline: `${verdict.headline} an iteration`,
+        detail: report.fabrics.length > 1 ? verdict.detail
+            : 'This is the fabric laid for the job’s traffic. --compare ranks it against others.',
+        warnings: misfits.map(fabric => `No plan that fits was found for ${fabric.name}.`),
+    });
+
+    rankingTable(top, rivals, verdict.level, 'Iteration', [
+        ['Strategy', rival => strategyOf(rival.fabric)],
+        ['Savings', rival => rival.fabric.savings],
+    ]);
+    note(top, describeJob(report, found));
+}
+
+function savingsOf(stage) {
+    return [
+        stage.recomputed_layers && `recomputes ${plural(stage.recomputed_layers, 'layer')}`,
+        stage.host_swapped_layers && `swaps ${stage.host_swapped_layers} to its host`,
+        stage.d2d_swapped_layers && `swaps ${stage.d2d_swapped_layers} to stage ` +
+            stage.lenders.map(loan => loan.stage).join(', '),
+        stage.offloaded_bytes && `offloads ${formatBytes(stage.offloaded_bytes)}`,
+        stage.lent_bytes && `lends ${formatBytes(stage.lent_bytes)}`,
+    ].filter(Boolean).join('; ') || 'none';
+}
+
+function showMemory(report, origin) {
+    const stages = report.stages.map((stage, number) => ({...stage, number}));
+    const part = section('memory', 'Memory of each stage, before and after MPress', origin);
+    const room = report.device_bytes - report.reserve_bytes;
+    const bars = (label, key, backgroundColor) =>
+        ({label, backgroundColor, maxBarThickness: 56, data: stages.map(stage => stage[key] / GIB)});
+    const afterDatasetsDraw = ({ctx, scales: {x, y}}) => {
+        ctx.fillStyle = INK;
+        ctx.fillRect(x.left, y.getPixelForValue(room / GIB), x.width, 1.5);
+    };
+
+    note(part, `The peak on one device of each stage, in the plan for ${report.fabrics[0].name}. `,
+        `The line is what a ${report.device} has room for: ${formatBytes(report.device_bytes)}, `,
+        `less a reserve of ${formatBytes(report.reserve_bytes)}.`);
+    chart(part, 'Peak memory of each stage', 320, {
+        type: 'bar',
+        data: {
+            labels: stages.map(stage => stage.number),
+            datasets: [
+                bars('Before', 'peak_bytes_before', GREY), bars('After', 'peak_bytes', colourOf(0)),
+            ],
+        },
+        options: {
+            interaction: {mode: 'index', intersect: false},
+            scales: {
+                x: axis('Stage', null, {type: 'category', grid: {display: false}}),
+                y: axis('Peak memory, GiB', null, {suggestedMax: 1.05 * room / GIB}),
+            },
+        },
+        plugins: [{id: 'room', afterDatasetsDraw}],
+    });
+    table(part, [
+        ['Stage', stage => stage.number, formatCount],
+        ['Host', stage => stage.host, host => `h${host}`],
+        ['Layers', stage => stage.layers, formatCount],
+        ['Before', stage => stage.peak_bytes_before, formatBytes],
+        ['After', stage => stage.peak_bytes, formatBytes],
+        ['Savings', savingsOf],
+    ], stages);
+}
+
+function planPage(report) {
+    const [found] = report.fabrics;
+    const origin = ['modelled', report.model_kind === 'stand-in' && 'the model is a rough stand-in'];
+    const rivals = report.fabrics.filter(fabric => fabric.fits)
+        .map(fabric => ({name: fabric.name, time_us: fabric.iteration_us, fabric}))
+        .sort((a, b) => a.time_us - b.time_us);
+
+    showPlanAnswer(report, rivals, origin);
+    if (found.fits) {
+        choose(section('circuits', 'Load on each circuit', origin), 'Fabric',
+            rivals.map(rival => rival.fabric), fabric => fabric.name,
+            (frame, fabric) => showCircuits(frame, fabric, fabric.loads), found);
+        showTraffic(`Traffic of the plan for ${found.name}`, report.traffic, origin);
+    }
+    if (report.stages.length)
+        showMemory(report, origin);
+    return 'model';
+}

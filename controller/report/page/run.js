@@ -1,0 +1,158 @@
+/* The page of `weft run`. */
+/* global put, answer, section, note, choose, table, meter, originLabels, highest, lowest, sum, chart,
+   axis, timeAxis, colourOf, showOccupancy, formatSeconds, formatCount, formatNumber, formatRatio,
+   formatShare, formatPorts, plural, listWords */
+/* exported runPage */
+'use strict';
+
+const RUN_TOLERANCE = 0.01;
+const CURVE_POINTS_MAX = 400;
+
+const completionOf = job => (job.finish_s === null ? null : job.finish_s - job.arrival_s);
+
+/* A mean over the jobs that finished compares only with one over as many. */
+function judgePolicies(runs) {
+    const most = highest(runs.map(run => run.finished));
+    const ranked = runs.filter(run => run.finished === most)
+        .sort((a, b) => a.mean_jct_s - b.mean_jct_s);
+    const [first] = ranked;
+    const level = ranked.filter(run => run.mean_jct_s <= first.mean_jct_s * (1 + RUN_TOLERANCE));
+    const next = ranked[level.length];
+    const names = listWords(level.map(run => run.policy));
+    const mean = `a mean of ${formatSeconds(first.mean_jct_s)} from arrival to finish`;
+    const count = `${formatCount(most)} of ${plural(first.job_count, 'job')}`;
+
+    if (!most)
+        return {level: [], headline: 'No job finished'};
+    if (runs.length === 1)
+        return {level, headline: `${names} finished ${count}, in ${mean}`};
+    if (ranked.length < runs.length)
+        return {level, headline: `${names} finished the most jobs: ${count}`,
+            detail: `They took ${mean}. The other policies’ times are over fewer jobs.`};
+    return {
+        level,
+        headline: `${names} ${level.length > 1 ? 'are level' : 'finishes jobs soonest'}: ${mean}`,
+        detail: `Each policy finished ${count}. ` + (next ? `Under ${next.policy} they take ` +
+            `${formatRatio(next.mean_jct_s / first.mean_jct_s)} as long.` : ''),
+    };
+}
+
+function describeCluster({cluster: {fabric, panel, degree}, rate_bps: rate}, run) {
+    const network = fabric ? `Jobs share the fixed fabric ${fabric.name}.`
+        : `Each host has ${formatPorts(degree, rate)} on a panel ` +
+            `(${panel.kind}${panel.lookahead ? ', with look-ahead' : ''}).`;
+
+    return `${network} A slot is ${formatSeconds(run.slot_s)}, and a restart takes ` +
+        `${run.restart_s ? formatSeconds(run.restart_s) : 'no time'}. ` +
+        'Completion times are over the jobs that finished.' +
+        (run.skipped ? ` Rows of the trace that are no job: ${formatCount(run.skipped)}.` : '');
+}
+
+function showRunAnswer(report, origin) {
+    const {runs, cluster} = report;
+    const verdict = judgePolicies(runs);
+    const slowest = highest(runs.map(run => run.mean_jct_s));
+    const top = answer({
+        subject: `${report.jobs} (${report.kind}) on ${plural(cluster.gpus.length, 'host')} with ` +
+            plural(sum(cluster.gpus), 'GPU'),
+        ...verdict,
+        origin,
+        warnings: [
+            runs[0].rejected && `Jobs that this cluster cannot run: ${formatCount(runs[0].rejected)}.`,
+            ...runs.flatMap(run => [
+                run.failed && `Under ${run.policy}, ${plural(run.failed, 'job')} failed.`,
+                run.wrong && `Under ${run.policy}, data was wrong.`,
+                run.host_limited && `Under ${run.policy}, the machine slowed the jobs (host_limited).`,
+            ]),
+        ],
+    });
+
+    table(top, [
+        ['Policy', run => run.policy],
+        ['Mean completion', run => run.mean_jct_s, time => meter(time / slowest, formatSeconds(time))],
+        ['99th percentile', run => run.p99_jct_s, formatSeconds],
+        ['Makespan', run => run.makespan_s, formatSeconds],
+        ['Finished', run => run.finished, formatCount],
+        ['Utility', run => run.utility, formatNumber],
+        ['Re-patches', run => run.commits, formatCount],
+        ['Circuits moved', run => run.circuits_moved, formatCount],
+        'probes' in runs[0] && ['Probes (modelled)', run => run.probes, formatCount],
+    ], runs, run => verdict.level.includes(run));
+    note(top, describeCluster(report, runs[0]));
+    return verdict.level[0];
+}
+
+function completionCurve(run, index) {
+    const times = run.jobs.map(completionOf).filter(time => time > 0).sort((a, b) => a - b);
+    const stride = Math.ceil(times.length / CURVE_POINTS_MAX);
+    const data = times.map((x, i) => ({x, y: (i + 1) / run.jobs.length}))
+        .filter((point, i) => i % stride === 0 || i === times.length - 1);
+
+    return {label: run.policy, data, stepped: true, borderWidth: 2, borderColor: colourOf(index),
+        backgroundColor: colourOf(index), pointRadius: times.length > 40 ? 0 : 3};
+}
+
+function showCompletions(runs, origin) {
+    const datasets = runs.map(completionCurve);
+    const times = datasets.flatMap(({data}) => data.map(point => point.x));
+    const isWide = highest(times) / lowest(times) > 100;
+
+    chart(section('completions', 'Jobs finished, by time since arrival', origin),
+        'The share of jobs that finished within each time', 320, {
+            type: 'line',
+            data: {datasets},
+            options: {
+                interaction: {mode: 'nearest', intersect: false},
+                scales: {
+                    x: timeAxis('Time from arrival to finish', highest(times), isWide),
+                    y: axis('Share of all jobs', share => `${Math.round(100 * share)}%`,
+                        {min: 0, max: 1}),
+                },
+                plugins: {tooltip: {callbacks: {
+                    title: ([item]) => formatSeconds(item.raw.x),
+                    label: item => `${item.dataset.label}: ${formatShare(item.raw.y)}`,
+                }}},
+            },
+        });
+}
+
+function showJobs(parent, run, gpus) {
+    if (run.jobs.length < run.job_count)
+        put(parent, 'p', {className: 'alert'}, `The charts and this list hold the first ` +
+            `${formatCount(run.jobs.length)} of ${formatCount(run.job_count)} jobs.`);
+    if (run.jobs.some(job => job.spans.some(([start, , end]) => end > start))) {
+        note(parent, run.repatches.length ? `The marks along the top are ${run.policy}’s ` +
+            `${plural(run.repatches.length, 're-patch', 're-patches')}. ` : 'Nothing was re-patched. ',
+        'A job is pale while it waits for light or restarts.');
+        showOccupancy(parent, run, gpus);
+    }
+    table(parent, [
+        ['Job', job => job.id],
+        run.jobs.some(job => job.model) && ['Model', job => job.model],
+        ['Status', job => job.status + (job.reason ? `: ${job.reason}` : '')],
+        ['Arrival', job => job.arrival_s, formatSeconds],
+        ['First queued for', job => (job.spans.length ? job.spans[0][0] - job.arrival_s : null),
+            formatSeconds],
+        ['Completion', completionOf, formatSeconds],
+        ['Placements', job => job.spans.length, formatCount],
+    ], run.jobs);
+}
+
+function runPage(report) {
+    const {runs} = report;
+    const [{measured, shrink, synthetic, stand_ins: standIns, engine}] = runs;
+    const origin = [
+        ...originLabels(runs, shrink),
+        measured && 'compute and panel modelled',
+        (synthetic || report.kind === 'paper') &&
+            `synthetic: ${plural(synthetic || runs[0].job_count, 'job')}`,
+        standIns && `stand-in models: ${plural(standIns, 'job')}`,
+    ];
+    const best = showRunAnswer(report, origin);
+
+    choose(section('hosts', 'Jobs by host over time', origin), 'Policy', runs, run => run.policy,
+        (frame, run) => showJobs(frame, run, report.cluster.gpus), best);
+    if (best)
+        showCompletions(runs, origin);
+    return engine;
+}

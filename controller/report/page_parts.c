@@ -1,0 +1,148 @@
+#include "controller/report/page_parts.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "controller/report/drawing.h"
+#include "controller/report/json.h"
+#include "fabric/fabric_file.h"
+
+/* More would only be a blur, and a browser is slow to recolour them. */
+#define DRAWN_CIRCUITS_MAX 8192
+#define UTILISATION_STEPS 1e5
+#define MATRIX_SIDE_MAX 128U
+
+struct matrix {
+    uint32_t block;
+    uint32_t side;
+    double *bytes; /* [row * side + column] */
+};
+
+/* A page is worth having without its picture, so a failure only gives the reason. */
+static void add_picture(json_t *object, const struct fabric *fabric)
+{
+    struct error err = {"out of memory"};
+    char *svg = NULL;
+    size_t length;
+    FILE *out = open_memstream(&svg, &length);
+    bool is_drawn = false;
+
+    if (fabric->circuit_count > DRAWN_CIRCUITS_MAX)
+        error_format(&err, "a page draws up to %d circuits", DRAWN_CIRCUITS_MAX);
+    else if (out)
+        is_drawn = drawing_write_bare_svg(out, fabric, &err) == 0;
+    if (out && fclose(out) == 0 && is_drawn)
+        json_object_set_new(object, "svg", json_string(svg));
+    else
+        json_object_set_new(object, "why_undrawn", report_text(err.text));
+    free(svg);
+}
+
+json_t *page_fabric(const char *name, const struct fabric *fabric, double cost_usd)
+{
+    const struct fabric_settings *settings = &fabric->settings;
+    json_t *object = json_pack(
+        "{s:o, s:i, s:i, s:i, s:i, s:o, s:I, s:o}", "name", report_text(name), "hosts",
+        fabric->hosts, "switches", fabric->switches, "circuit_count", fabric->circuit_count,
+        "degree", settings->degree, "rate_bps", report_rate(settings->rate_bps), "latency_ns",
+        (json_int_t)settings->latency_ns, "cost_usd", report_number(round(cost_usd)));
+
+    if (fabric->circuit_count > PAGE_CIRCUITS_MAX)
+        return object;
+
+    json_t *circuits = json_array();
+    char *file = fabric_file_text(fabric);
+
+    for (uint32_t i = 0; i < fabric->circuit_count; i++)
+        json_array_append_new(
+            circuits, json_pack("[s, s]", port_name(fabric->hosts, fabric->circuits[i].from).text,
+                                port_name(fabric->hosts, fabric->circuits[i].to).text));
+    json_object_set_new(object, "circuits", circuits);
+    json_object_set_new(object, "file", json_string(file));
+    free(file);
+    add_picture(object, fabric);
+    return object;
+}
+
+json_t *page_load(double bytes, double utilisation)
+{
+    return json_pack("[o, o]", report_number(round(bytes)),
+                     report_number(round(utilisation * UTILISATION_STEPS) / UTILISATION_STEPS));
+}
+
+static void add_bytes(const struct matrix *matrix, uint32_t from, uint32_t to, double bytes)
+{
+    matrix->bytes[from / matrix->block * matrix->side + to / matrix->block] += bytes;
+}
+
+/* An all-reduce has no fixed ends, so it is shown as one ring in the order of its hosts. */
+static void add_ring(const struct matrix *matrix, struct traffic_group group, uint64_t bytes)
+{
+    group.bytes = bytes;
+    for (uint32_t i = 0; i < group.host_count; i++)
+        add_bytes(matrix, group.hosts[i], group.hosts[(i + 1) % group.host_count],
+                  traffic_group_bytes(&group) / group.host_count);
+}
+
+/* Lists the matrix as one kind, unless it is empty, and empties it. */
+static void take_kind(const struct matrix *matrix, const char *name, json_t *kinds)
+{
+    json_t *cells = json_array();
+
+    for (uint32_t i = 0; i < matrix->side * matrix->side; i++) {
+        if (matrix->bytes[i] > 0)
+            json_array_append_new(cells, json_pack("[i, i, f]", i / matrix->side, i % matrix->side,
+                                                   round(matrix->bytes[i])));
+        matrix->bytes[i] = 0;
+    }
+    if (json_array_size(cells))
+        json_array_append_new(kinds, json_pack("{s:s, s:O}", "name", name, "cells", cells));
+    json_decref(cells);
+}
+
+static void list_by_cargo(const struct matrix *matrix, const struct traffic *traffic, json_t *kinds)
+{
+    for (enum cargo cargo = 0; cargo < CARGO_COUNT; cargo++) {
+        for (size_t i = 0; i < traffic->iteration.activity_count; i++) {
+            const struct activity *activity = &traffic->iteration.activities[i];
+
+            if (activity->cargo == cargo && activity->kind == ACTIVITY_ALLREDUCE)
+                add_ring(matrix, traffic->groups[activity->group], activity->bytes);
+            else if (activity->cargo == cargo && activity->kind == ACTIVITY_TRANSFER)
+                add_bytes(matrix, activity->host, activity->to, (double)activity->bytes);
+        }
+        take_kind(matrix, cargo_names[cargo], kinds);
+    }
+}
+
+static void list_by_form(const struct matrix *matrix, const struct traffic *traffic, json_t *kinds)
+{
+    for (size_t i = 0; i < traffic->group_count; i++)
+        add_ring(matrix, traffic->groups[i], traffic->groups[i].bytes);
+    take_kind(matrix, "all-reduce", kinds);
+    for (size_t i = 0; i < traffic->pair_count; i++)
+        add_bytes(matrix, traffic->pairs[i].from, traffic->pairs[i].to,
+                  (double)traffic->pairs[i].bytes);
+    take_kind(matrix, "pairs", kinds);
+}
+
+json_t *page_traffic(const struct traffic *traffic)
+{
+    uint32_t block = DIV_ROUND_UP(traffic->hosts, MATRIX_SIDE_MAX);
+    uint32_t side = DIV_ROUND_UP(traffic->hosts, block);
+    const struct matrix matrix = {block, side, ARRAY_NEW(double, (size_t)side *side)};
+
+    if (!matrix.bytes)
+        return NULL;
+
+    json_t *kinds = json_array();
+
+    if (traffic->iteration.activity_count)
+        list_by_cargo(&matrix, traffic, kinds);
+    else
+        list_by_form(&matrix, traffic, kinds);
+    free(matrix.bytes);
+    return json_pack("{s:i, s:i, s:b, s:o}", "hosts", traffic->hosts, "block", block, "has_rings",
+                     traffic->group_count > 0, "kinds", kinds);
+}

@@ -1,0 +1,24 @@
+/* What the pages of bench and plan share, in forms that stay small for a large fabric. */
+#ifndef CONTROLLER_REPORT_PAGE_PARTS_H
+#define CONTROLLER_REPORT_PAGE_PARTS_H
+
+#include <jansson.h>
+
+#include "fabric/fabric.h"
+#include "fabric/traffic.h"
+
+/* A page lists the circuits of a fabric that has up to this many. */
+#define PAGE_CIRCUITS_MAX 65536
+
+/* These give new objects. */
+
+/* Its sizes and cost; its `circuits` as [from, to], its `file`, and its `svg` or `why_undrawn`. */
+json_t *page_fabric(const char *name, const struct fabric *fabric, double cost_usd);
+
+/* One circuit's [bytes, utilisation]. Either is NAN where it is not known. */
+json_t *page_load(double bytes, double utilisation);
+
+/* For each of `kinds`, `cells` of [row, column, bytes]. A row or a column is a `block` of hosts. */
+json_t *page_traffic(const struct traffic *traffic);
+
+#endif
