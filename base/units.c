@@ -304,6 +304,21 @@ int parse_choice(const char *text, const char *const *names, size_t count, struc
     return -EINVAL;
 }
 
+int parse_each(const char *text, parse_fn *parse, void *field, struct error *err)
+{
+    int rc;
+
+    do {
+        size_t length = strcspn(text, ", ");
+        char *item = strndup(text, length);
+
+        rc = item ? parse(item, field, err) : error_no_memory(err);
+        free(item);
+        text += length + strspn(text + length, ", ");
+    } while (rc >= 0 && *text);
+    return MIN(rc, 0);
+}
+
 /* Uses the largest of @p units, which are in rising order, that divides the value. */
 static struct quantity format_exact(uint64_t value, const struct unit *units, size_t count)
 {

@@ -31,6 +31,9 @@ int parse_integer(const char *text, uint64_t low, uint64_t high, uint64_t *value
 /* Returns the index of @p text among @p names. The error lists them. */
 int parse_choice(const char *text, const char *const *names, size_t count, struct error *err);
 
+/* Calls @p parse with the same @p field for each item of a list such as "a,b" or "a, b". */
+int parse_each(const char *text, parse_fn *parse, void *field, struct error *err);
+
 /* Returned by value, for use in a printf argument: format_rate(rate).text. */
 struct quantity {
     char text[32];

@@ -36,6 +36,7 @@ daemon_sources = files(
 )
 
 engine_sources = files(
+  'engines/assignment.c',
   'engines/briefing.c',
   'engines/call_log.c',
   'engines/cluster.c',
@@ -48,6 +49,7 @@ engine_sources = files(
   'engines/remote.c',
   'engines/remote_attempt.c',
   'engines/remote_evidence.c',
+  'engines/remote_hosts.c',
   'engines/replay_time.c',
   'engines/share.c',
   'engines/share_graph.c',
@@ -123,6 +125,8 @@ schedule_sources = files(
   'schedule/jobs.c',
   'schedule/jobs_file.c',
   'schedule/links.c',
+  'schedule/live_needs.c',
+  'schedule/live_panel.c',
   'schedule/live_runner.c',
   'schedule/loop.c',
   'schedule/menu.c',
@@ -132,6 +136,7 @@ schedule_sources = files(
   'schedule/policy.c',
   'schedule/program.c',
   'schedule/relaxation.c',
+  'schedule/remote_job.c',
   'schedule/room.c',
   'schedule/run.c',
   'schedule/shift.c',

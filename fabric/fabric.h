@@ -136,6 +136,12 @@ static inline bool fabric_is_switch(const struct fabric *fabric, uint32_t node)
     return node >= fabric->hosts;
 }
 
+/* Whether its circuits are a lab's own cables, with no daemon between. */
+static inline bool fabric_is_external(const struct fabric *fabric)
+{
+    return fabric->settings.panel.kind == PANEL_EXTERNAL;
+}
+
 static inline bool port_equal(struct port_ref a, struct port_ref b)
 {
     return a.node == b.node && a.port == b.port;

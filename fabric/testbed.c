@@ -288,6 +288,15 @@ int testbed_read(const char *path, struct testbed **testbed, struct error *err)
     return rc;
 }
 
+int parse_testbed(const char *text, void *field, struct error *err)
+{
+    struct testbed **testbed = field;
+
+    testbed_free(*testbed);
+    *testbed = NULL;
+    return testbed_read(text, testbed, err);
+}
+
 void testbed_free(struct testbed *testbed)
 {
     if (!testbed)

@@ -59,14 +59,15 @@ struct testbed {
     struct yaml_file file;
 };
 
-/* The row of a table for any @p type that has a `const char *testbed`. */
-#define TESTBED_ROW(type) \
-    SETTING("testbed", parse_text, type, testbed, .value = "FILE", \
+/* The row of a table for any @p type that has a `testbed`, which it then owns. */
+#define TESTBED_ROW(type)                                             \
+    SETTING("testbed", parse_testbed, type, testbed, .value = "FILE", \
             .help = "the machines, NICs and addresses of real hosts")
 
 int testbed_read(const char *path, struct testbed **testbed, struct error *err);
 int testbed_parse(const char *name, const char *text, size_t length, struct testbed **testbed,
                   struct error *err);
+parse_fn parse_testbed; /* struct testbed *, from a path; the caller frees it */
 void testbed_free(struct testbed *testbed);
 
 /* NULL if there is no such port, or @p testbed is NULL. */

@@ -10,6 +10,7 @@ on_files() {
 }
 
 status=0
+scripts/check-includes.py || status=1
 on_files '.*\.(c|h|cpp)' clang-format --dry-run --Werror || status=1
 on_files '.*\.sh|\./\.ci/run' shellcheck --external-sources || status=1
 # A node from elsewhere does not look for Debian's modules.

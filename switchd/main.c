@@ -26,7 +26,7 @@
 struct options {
     const char *dir;
     const char *cores;
-    const char *testbed;
+    struct testbed *testbed; /* the daemon keeps it */
     double dilation;
     bool busy_poll;
     bool namespaces;
@@ -206,9 +206,9 @@ static int copy_testbed(const char *dir, const struct testbed *testbed, struct e
     return file_write(path, print_text, testbed->text, err);
 }
 
-static int serve(const struct options *options, const struct testbed *testbed,
-                 struct fabric *fabric, struct error *err)
+static int serve(const struct options *options, struct fabric *fabric, struct error *err)
 {
+    const struct testbed *testbed = options->testbed;
     /* Other threads use it until the process ends. */
     static struct daemon daemon;
 
@@ -260,7 +260,6 @@ static int run(int argc, char **argv, struct error *err)
         {"Fabric options", fabric_option_table, &options.fabric},
         {0},
     };
-    static struct testbed *testbed; /* the daemon keeps it */
     struct fabric *fabric = NULL;
     int first = flags_parse(&usage, groups, argc, argv, err);
 
@@ -269,10 +268,8 @@ static int run(int argc, char **argv, struct error *err)
 
     int rc = read_arguments(&options, argc - first, argv + first, &fabric, err);
 
-    if (rc == 0 && options.testbed)
-        rc = testbed_read(options.testbed, &testbed, err);
-    if (testbed && !options.cores)
-        options.cores = testbed->daemon.cores;
+    if (options.testbed && !options.cores)
+        options.cores = options.testbed->daemon.cores;
     if (rc == 0 && options.cores)
         rc = run_on_cores(options.cores, err);
     if (rc == 0)
@@ -281,7 +278,7 @@ static int run(int argc, char **argv, struct error *err)
         fabric_free(fabric);
         return rc;
     }
-    rc = serve(&options, testbed, fabric, err);
+    rc = serve(&options, fabric, err);
     private_folder_sweep(options.dir, DAEMON_FILES_PATTERN);
     if (options.temporary)
         private_folder_remove(options.dir);

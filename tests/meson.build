@@ -46,6 +46,7 @@ unit_test_sources = files(
 
 system_test_sources = files(
   'system/hosts_rig.c',
+  'system/lab/lab.c',
   'system/rig.c',
   'system/test_bench.c',
   'system/test_cli.c',

@@ -28,11 +28,6 @@ static int parse_timeout(const char *text, void *field, struct error *err)
     return rc;
 }
 
-static int parse_testbed(const char *path, void *field, struct error *err)
-{
-    return testbed_read(path, field, err);
-}
-
 static int read_variable(const char *name, parse_fn *parse, void *field, struct error *err)
 {
     const char *text = variable(name);

@@ -9,6 +9,7 @@
 #include "controller/cli/bench_options.h"
 #include "controller/cli/commands.h"
 #include "controller/engines/crew.h"
+#include "controller/engines/remote_hosts.h"
 #include "controller/report/bench_result.h"
 #include "controller/report/json.h"
 #include "controller/report/page_parts.h"
@@ -26,7 +27,6 @@ struct bench {
     struct fabric **fabrics;
     struct traffic *traffic;
     struct schedule *schedule;
-    struct testbed *testbed;
     int name_width;
 
     struct report_files files;
@@ -37,6 +37,7 @@ struct bench {
     size_t cells_reported;
     size_t cells_failed;
     size_t cells_limited;
+    bool has_bad_input; /* that only a cell could find */
 };
 
 static int load_traffic(struct bench *bench, struct error *err)
@@ -95,9 +96,6 @@ static int load_inputs(struct bench *bench, struct error *err)
     struct bench_options *options = &bench->options;
     int rc = options->fabric.traffic_path ? load_traffic(bench, err) : 0;
 
-    if (rc == 0 && options->testbed_path)
-        rc = testbed_read(options->testbed_path, &bench->testbed, err);
-    options->engine.options.testbed = bench->testbed;
     bench->name_width = (int)strlen("fabric");
     for (size_t i = 0; i < options->fabric_count && rc == 0; i++)
         rc = load_fabric(bench, i, err);
@@ -216,10 +214,15 @@ static int run_cell(struct bench *bench, struct workshop *workshop, const char *
                    algo_name(spec->algo),
                    bench->traffic ? "traffic" : format_size(spec->bytes).text);
     if (rc == 0) {
-        if (work_prepare(workshop, spec, &work, &failure) < 0 ||
-            work_bound(&work, &result.bound_ns, &failure) < 0 ||
-            engine->ops->measure(engine, &work, &measurement, &failure) < 0)
+        int outcome = work_prepare(workshop, spec, &work, &failure);
+
+        if (outcome == 0)
+            outcome = work_bound(&work, &result.bound_ns, &failure);
+        if (outcome == 0)
+            outcome = engine->ops->measure(engine, &work, &measurement, &failure);
+        if (outcome < 0)
             result.error = failure.text;
+        bench->has_bad_input |= outcome == -EINVAL;
         result.wall_s = (double)(clock_now() - started_at) / NS_PER_S;
         if (!crew_interrupted)
             rc = file_cell(bench, &result, err);
@@ -308,8 +311,7 @@ static int print_json(struct bench *bench, struct error *err)
         free(text);
     }
     json_object_set_new(report, "shrink", json_real(options->shrink));
-    if (bench->testbed)
-        json_object_set_new(report, "testbed", report_text(bench->testbed->text));
+    report_add_testbed(report, options->engine.options.testbed);
     json_object_set(report, "results", bench->results);
     json_object_set(report, "repatches", bench->repatches);
     json_object_set_new(report, "fabrics", fabrics);
@@ -343,7 +345,9 @@ static int run(struct bench *bench, struct error *err)
         fflush(stdout);
         raise(crew_interrupted);
     }
-    return rc == 0 && bench->cells_failed ? EXIT_RUN_FAILED : rc;
+    if (rc == 0 && bench->cells_failed)
+        return bench->has_bad_input ? EXIT_BAD_INPUT : EXIT_RUN_FAILED;
+    return rc;
 }
 
 int command_bench(int argc, char **argv, struct error *err)
@@ -367,7 +371,7 @@ int command_bench(int argc, char **argv, struct error *err)
         fabric_free(bench.fabrics[i]);
     free(bench.fabrics);
     traffic_free(bench.traffic);
-    testbed_free(bench.testbed);
+    testbed_free(bench.options.engine.options.testbed);
     schedule_file_free(bench.schedule);
     json_decref(bench.results);
     json_decref(bench.repatches);

@@ -1,8 +1,6 @@
 #include "controller/cli/bench_options.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <string.h>
 
 #include "base/flags.h"
 #include "controller/cli/engine_flags.h"
@@ -43,23 +41,18 @@ static int parse_another_size(const char *text, void *field, struct error *err)
     return parse_size(text, &bytes, err) < 0 ? -EINVAL : add_size(field, bytes, err);
 }
 
-static int parse_algos(const char *text, void *field, struct error *err)
+static int add_algo(const char *text, void *field, struct error *err)
 {
     struct algo_list *list = field;
 
-    for (;; text++) {
-        int length = (int)strcspn(text, ",");
-        char name[64];
+    if (list->count == BENCH_ALGOS_MAX)
+        return error_input(err, "more algorithms than the limit of %d", BENCH_ALGOS_MAX);
+    return parse_algo(text, &list->algos[list->count++], err);
+}
 
-        if (list->count == BENCH_ALGOS_MAX)
-            return error_input(err, "more algorithms than the limit of %d", BENCH_ALGOS_MAX);
-        snprintf(name, sizeof(name), "%.*s", length, text);
-        if (parse_algo(name, &list->algos[list->count++], err) < 0)
-            return -EINVAL;
-        text += length;
-        if (!*text)
-            return 0;
-    }
+static int parse_algos(const char *text, void *field, struct error *err)
+{
+    return parse_each(text, add_algo, field, err);
 }
 
 #define FLAG(name, parser, member, value_name, text) \
@@ -88,22 +81,11 @@ static const struct setting sweep_table[] = {
 static const struct setting run_table[] = {
     FLAG("engine", parse_engine, engine.ops, "NAME",
          "live (the default) measures; sim and model do not"),
-    FLAG("transport", parse_transport, engine.options.transport, "NAME",
-         "dpdk (the default), tcp in namespaces, or verbs in guests"),
-    FLAG("testbed", parse_text, testbed_path, "FILE", "run on these machines and NICs"),
-    FLAG("launcher", parse_launcher, engine.options.launcher, "NAME",
-         "start the ranks with mpirun or srun"),
-    FLAG("dilation", parse_dilation, engine.options.dilation, "N|auto",
-         "slow the fabric N times so that this machine keeps up (auto)"),
     FLAG("iters", parse_positive, engine.options.iterations, "N",
          "timed iterations (3 live, else 1)"),
     FLAG("warmup", parse_count, engine.options.warmup, "N", "untimed ones first (1 live, else 0)"),
     FLAG("check", parse_bool, engine.options.check, NULL,
          "sim: carry and check data, as live always does"),
-    FLAG("relay-latency", parse_latency, costs.relay_latency_ns, "TIME",
-         "sim, model: added at each relaying host (0)"),
-    FLAG("reduce-rate", parse_rate, costs.reduce_rate_bps, "RATE",
-         "sim, model: how fast a host reduces (unlimited)"),
     FLAG("json", parse_bool, json, NULL, "print one JSON object"),
     FLAG("csv", parse_bool, csv, NULL, "print rows as they finish"),
     HTML_ROW(struct bench_options),
@@ -135,12 +117,6 @@ static int expand_sweep(struct sweep sweep, struct size_list *sizes, struct erro
     return rc;
 }
 
-static bool is_remote(const struct bench_options *options)
-{
-    return options->engine.options.transport != TRANSPORT_DPDK || options->testbed_path ||
-           options->engine.options.launcher != LAUNCHER_NONE;
-}
-
 /* A flag that would be ignored is refused, so that no figure is taken for what it is not. */
 static int check_combination(const struct bench_options *options, struct error *err)
 {
@@ -158,14 +134,9 @@ static int check_combination(const struct bench_options *options, struct error *
             err, "--traffic says what is sent, so it goes with no size and no --collective");
     if (!has_traffic && options->shrink != 1)
         return error_input(err, "--shrink divides the bytes of --traffic, which is not given");
-    if (!engine->ops->is_measured && is_remote(options))
-        return error_input(
-            err,
-            "--engine %s runs no ranks, so it has no use for --transport, --testbed or --launcher",
-            engine->ops->name);
     if (MAX(engine->options.iterations, engine->options.warmup) > ITERATIONS_MAX)
         return error_input(err, "more iterations than the limit of %u", ITERATIONS_MAX);
-    return check_engine_flags(engine, &options->costs, err);
+    return 0;
 }
 
 int bench_options_parse(int argc, char **argv, struct bench_options *options, struct error *err)
@@ -176,6 +147,7 @@ int bench_options_parse(int argc, char **argv, struct bench_options *options, st
         {"What to time", work_table, options},
         {"A sweep of sizes", sweep_table, &sweep},
         {"How to run it", run_table, options},
+        ENGINE_FLAG_GROUPS(engine, &options->costs),
         {"Fabric options", fabric_option_table, &options->fabric},
         {0},
     };
@@ -209,7 +181,5 @@ int bench_options_parse(int argc, char **argv, struct bench_options *options, st
         options->algos = (struct algo_list){{options->schedule_path ? ALGO_FILE : ALGO_AUTO}, 1};
     for (size_t i = 0; i < options->sizes.count; i++)
         engine->options.largest_bytes = MAX(engine->options.largest_bytes, options->sizes.bytes[i]);
-    if (is_remote(options))
-        engine->ops = &remote_engine;
-    return 1;
+    return engine_flags_settle(engine, &options->costs, err) < 0 ? -EINVAL : 1;
 }

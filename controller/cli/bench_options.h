@@ -28,7 +28,6 @@ struct bench_options {
     struct algo_list algos;
     struct size_list sizes;
     const char *schedule_path;
-    const char *testbed_path;
     double shrink;
     bool json;
     bool csv;

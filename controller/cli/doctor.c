@@ -1,14 +1,14 @@
 #include "base/flags.h"
 #include "controller/cli/commands.h"
+#include "controller/cli/fabric_argument.h"
 #include "controller/engines/replay_time.h"
 #include "controller/hosts/cabling.h"
 #include "controller/hosts/finding.h"
 #include "controller/report/json.h"
 #include "fabric/settings.h"
-#include "topologies/load.h"
 
 struct doctor_options {
-    const char *testbed;
+    struct testbed *testbed;
     bool json;
     struct fabric_options fabric;
 };
@@ -45,17 +45,20 @@ static int report(const struct doctor_options *options, json_t *findings, int fa
     return failures ? error_set(err, EIO, "%d of the checks failed", failures) : 0;
 }
 
-static int examine(const struct doctor_options *options, const struct testbed *testbed,
-                   const struct fabric *fabric, struct error *err)
+static int examine(const struct doctor_options *options, const struct fabric *fabric,
+                   struct error *err)
 {
+    const struct testbed *testbed = options->testbed;
     struct fabric_settings settings = fabric ? fabric->settings : options->fabric.settings;
     json_t *findings;
 
+    if (fabric && !testbed)
+        return error_input(err, "checking the links of %s needs --testbed FILE", fabric->origin);
     if (fabric && cabling_admit(testbed, fabric, err) < 0)
         return -EINVAL;
     fabric_settings_complete(&settings);
 
-    int rc = cabling_check(testbed, fabric, settings.mtu, true, &findings, err);
+    int rc = cabling_check(testbed, fabric, settings.mtu, CABLING_AND_MACHINES, &findings, err);
 
     if (rc >= 0)
         rc = report(options, findings, rc, err);
@@ -71,24 +74,17 @@ int command_doctor(int argc, char **argv, struct error *err)
         {"Fabric options", fabric_option_table, &options.fabric},
         {0},
     };
-    struct testbed *testbed = NULL;
     struct fabric *fabric = NULL;
     int first = flags_parse(&usage, groups, argc, argv, err);
 
     if (first <= 0)
         return first;
-    if (argc - first > 1)
-        return error_input(err, "'%s' is one FABRIC too many", argv[first + 1]);
-    if (first < argc && !options.testbed)
-        return error_input(err, "checking the links of '%s' needs --testbed FILE", argv[first]);
 
-    int rc = options.testbed ? testbed_read(options.testbed, &testbed, err) : 0;
+    int rc = fabric_argument_load(argv + first, &options.fabric, &fabric, err);
 
-    if (rc == 0 && first < argc)
-        rc = fabric_load(argv[first], &options.fabric, &fabric, err);
     if (rc == 0)
-        rc = examine(&options, testbed, fabric, err);
+        rc = examine(&options, fabric, err);
     fabric_free(fabric);
-    testbed_free(testbed);
+    testbed_free(options.testbed);
     return rc;
 }

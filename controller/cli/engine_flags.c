@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "fabric/settings.h"
+
 int parse_engine(const char *text, void *field, struct error *err)
 {
     static const struct engine_ops *const engines[] = {&live_engine, &sim_engine, &model_engine};
@@ -17,7 +19,7 @@ int parse_engine(const char *text, void *field, struct error *err)
     return MIN(index, 0);
 }
 
-int parse_dilation(const char *text, void *field, struct error *err)
+static int parse_dilation(const char *text, void *field, struct error *err)
 {
     *(double *)field = DILATION_AUTO;
     if (strcmp(text, "auto") != 0 && parse_factor(text, field, err) < 0)
@@ -25,13 +27,40 @@ int parse_dilation(const char *text, void *field, struct error *err)
     return 0;
 }
 
-int check_engine_flags(const struct engine *engine, const struct host_costs *costs,
-                       struct error *err)
+const struct setting live_option_table[] = {
+    SETTING("transport", parse_transport, struct engine_options, transport, "NAME",
+            "dpdk (the default), tcp in namespaces, or verbs in guests"),
+    TESTBED_ROW(struct engine_options),
+    SETTING("launcher", parse_launcher, struct engine_options, launcher, "NAME",
+            "start the ranks with mpirun or srun"),
+    SETTING("dilation", parse_dilation, struct engine_options, dilation, "N|auto",
+            "slow the fabric N times so that this machine keeps up (auto)"),
+    {0},
+};
+
+const struct setting host_cost_table[] = {
+    SETTING("relay-latency", parse_latency, struct host_costs, relay_latency_ns, "TIME",
+            "added at each relaying host (0)"),
+    SETTING("reduce-rate", parse_rate, struct host_costs, reduce_rate_bps, "RATE",
+            "how fast a host reduces (unlimited)"),
+    {0},
+};
+
+int engine_flags_settle(struct engine *engine, const struct host_costs *costs, struct error *err)
 {
+    bool is_remote = engine_options_are_remote(&engine->options);
+
+    if (is_remote && !engine->ops->is_measured)
+        return error_input(
+            err,
+            "--engine %s runs no ranks, so it has no use for --transport, --testbed or --launcher",
+            engine->ops->name);
     if (engine->ops->is_measured && (costs->relay_latency_ns || costs->reduce_rate_bps))
         return error_input(err, "--relay-latency and --reduce-rate are for --engine sim and model: "
                                 "a live host's costs are its own");
     if (engine->ops == &model_engine && engine->options.check)
         return error_input(err, "--engine model moves no data to --check: use --engine sim");
+    if (is_remote)
+        engine->ops = &remote_engine;
     return 0;
 }

@@ -4,11 +4,19 @@
 
 #include "controller/engines/engine.h"
 
-parse_fn parse_engine;   /* const struct engine_ops * */
-parse_fn parse_dilation; /* double, or DILATION_AUTO */
+parse_fn parse_engine; /* const struct engine_ops * */
 
-/* A flag that the engine would ignore is refused. */
-int check_engine_flags(const struct engine *engine, const struct host_costs *costs,
-                       struct error *err);
+extern const struct setting live_option_table[];
+extern const struct setting host_cost_table[];
+
+/* Two of a command's flag groups. The caller frees the testbed that they may give @p engine. */
+#define ENGINE_FLAG_GROUPS(engine, costs)                  \
+    {"A live run", live_option_table, &(engine)->options}, \
+    {                                                      \
+        "Hosts in sim and model", host_cost_table, (costs) \
+    }
+
+/* Refuses a flag that the engine would ignore, and changes to the remote one if they ask for it. */
+int engine_flags_settle(struct engine *engine, const struct host_costs *costs, struct error *err);
 
 #endif

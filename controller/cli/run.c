@@ -21,6 +21,7 @@ struct session {
     json_t *runs;
     size_t reported;
     bool has_failure;
+    bool has_bad_input;
 };
 
 static int load_fixed_fabric(struct session *session, struct error *err)
@@ -93,6 +94,7 @@ static int report(struct session *session, const struct run *run, size_t index, 
     if (run_summarise(run, &summary, err) < 0)
         return -ENOMEM;
     session->has_failure |= summary.by_status[JOB_FAILED] || run->runner->wrong;
+    session->has_bad_input |= run->runner->has_bad_input;
     if (index == 0)
         name_rejected(run);
     session->reported++;
@@ -149,6 +151,7 @@ static int print_json(struct session *session, struct error *err)
     json_object_set_new(object, "cluster", run_site_json(site));
     json_object_set_new(object, "kind", json_string(session->list.kind));
     json_object_set_new(object, "reference_fabric", json_string(REFERENCE_FABRIC));
+    report_add_testbed(object, session->options.engine.options.testbed);
     json_object_set(object, "runs", session->runs);
     return report_print(object, err);
 }
@@ -185,7 +188,9 @@ static int run_policies(struct session *session, struct error *err)
         fflush(stdout);
         raise(crew_interrupted);
     }
-    return rc == 0 && session->has_failure ? EXIT_RUN_FAILED : rc;
+    if (rc == 0 && session->has_failure)
+        return session->has_bad_input ? EXIT_BAD_INPUT : EXIT_RUN_FAILED;
+    return rc;
 }
 
 int command_run(int argc, char **argv, struct error *err)
@@ -204,6 +209,7 @@ int command_run(int argc, char **argv, struct error *err)
     store_close(session.book.store);
     tempo_book_close(&session.book);
     site_close(&session.options.site);
+    testbed_free(session.options.engine.options.testbed);
     fabric_free(session.fixed);
     job_list_free(&session.list);
     return rc;

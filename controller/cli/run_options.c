@@ -1,8 +1,5 @@
 #include "controller/cli/run_options.h"
 
-#include <stdio.h>
-#include <string.h>
-
 #include "base/flags.h"
 #include "controller/cli/engine_flags.h"
 #include "controller/engines/replay_time.h"
@@ -20,59 +17,38 @@ static const struct usage usage = {
     "weft run examples/jobs.yaml --hosts 12 --policy gadget,gadget-sticky,fifo --panel patch-panel",
 };
 
-/* Parses each item of a list with commas into the next element, and returns their count. */
-static int parse_list(const char *text, parse_fn *parse, void *items, size_t size, size_t most,
-                      struct error *err)
+static int add_policy(const char *text, void *field, struct error *err)
 {
-    for (size_t count = 0; count < most; text++) {
-        int length = (int)strcspn(text, ",");
-        char item[64];
+    struct policy_list *list = field;
 
-        snprintf(item, sizeof(item), "%.*s", length, text);
-        if (parse(item, (char *)items + size * count++, err) < 0)
-            return -EINVAL;
-        text += length;
-        if (!*text)
-            return (int)count;
-    }
-    return error_input(err, "a longer list than the limit of %zu", most);
+    if (list->count == RUN_POLICIES_MAX)
+        return error_input(err, "more policies than the limit of %d", RUN_POLICIES_MAX);
+    return parse_policy(text, &list->policies[list->count++], err);
 }
 
 static int parse_policies(const char *text, void *field, struct error *err)
 {
-    struct policy_list *list = field;
-    int count = parse_list(text, parse_policy, list->policies + list->count,
-                           sizeof(*list->policies), RUN_POLICIES_MAX - list->count, err);
-
-    list->count += (size_t)MAX(count, 0);
-    return MIN(count, 0);
+    return parse_each(text, add_policy, field, err);
 }
 
-static int parse_gpus(const char *text, void *field, struct error *err)
+static int add_gpu_count(const char *text, void *field, struct error *err)
 {
+    struct gpu_counts *kinds = field;
     uint64_t gpus = 0;
+
+    if (kinds->count == SITE_KINDS_MAX)
+        return error_input(err, "a longer list than the limit of %d", SITE_KINDS_MAX);
+
     int rc = parse_integer(text, 1, PLAN_GPUS_PER_HOST_MAX, &gpus, err);
 
-    *(uint32_t *)field = (uint32_t)gpus;
+    kinds->gpus[kinds->count++] = (uint32_t)gpus;
     return rc;
 }
 
 static int parse_gpu_counts(const char *text, void *field, struct error *err)
 {
-    struct gpu_counts *kinds = field;
-    int count =
-        parse_list(text, parse_gpus, kinds->gpus, sizeof(*kinds->gpus), SITE_KINDS_MAX, err);
-
-    kinds->count = (uint32_t)MAX(count, 0);
-    return MIN(count, 0);
-}
-
-static int check_transport(const char *text, void *unused, struct error *err)
-{
-    (void)unused;
-    if (strcmp(text, "dpdk") != 0)
-        return error_input(err, "jobs share one daemon, so their transport is dpdk");
-    return 0;
+    *(struct gpu_counts *)field = (struct gpu_counts){0};
+    return parse_each(text, add_gpu_count, field, err);
 }
 
 #define FLAG(name, parser, member, value_name, text) \
@@ -100,17 +76,10 @@ static const struct setting policy_table[] = {
 
 static const struct setting engine_table[] = {
     FLAG("engine", parse_engine, engine.ops, "NAME", "model (the default), sim, or live"),
-    FLAG("transport", check_transport, engine, "NAME", "dpdk"),
-    FLAG("dilation", parse_dilation, engine.options.dilation, "N|auto",
-         "live: slow the fabric N times so that this machine keeps up (auto)"),
     FLAG("shrink", parse_factor, shrink, "F",
          "run iterations with 1/F of their bytes and compute, and count F times their time"),
     FLAG("check", parse_bool, engine.options.check, NULL,
          "sim: carry and check data, as live always does"),
-    FLAG("relay-latency", parse_latency, costs.relay_latency_ns, "TIME",
-         "sim, model: added at each relaying host (0)"),
-    FLAG("reduce-rate", parse_rate, costs.reduce_rate_bps, "RATE",
-         "sim, model: how fast a host reduces (unlimited)"),
     FLAG("json", parse_bool, json, NULL, "print one JSON object"),
     HTML_ROW(struct run_options),
     TIMELINE_ROW(struct run_options),
@@ -135,7 +104,9 @@ static int check_combination(const struct run_options *options, struct error *er
     if (options->fabric && (panel->kind || panel->lookahead || panel->switch_ns != LATENCY_UNSET ||
                             panel->link_up_ns != LATENCY_UNSET))
         return error_input(err, "a fixed --fabric is never re-patched, so it has no panel");
-    return check_engine_flags(&options->engine, &options->costs, err);
+    if (panel->kind == PANEL_EXTERNAL && panel->lookahead == LOOKAHEAD_ON)
+        return error_input(err, "Weft cannot patch an external panel ahead: leave out --lookahead");
+    return 0;
 }
 
 int run_options_parse(int argc, char **argv, struct run_options *options, struct error *err)
@@ -144,6 +115,7 @@ int run_options_parse(int argc, char **argv, struct run_options *options, struct
         {"The cluster and its jobs", cluster_table, options},
         {"How to decide", policy_table, options},
         {"How to run it", engine_table, options},
+        ENGINE_FLAG_GROUPS(&options->engine, &options->costs),
         {"Fabric options", fabric_option_table, &options->site.options},
         {0},
     };
@@ -162,7 +134,8 @@ int run_options_parse(int argc, char **argv, struct run_options *options, struct
         return first;
     if (argc - first != 1)
         return error_input(err, "name one JOBS: see 'weft run --help'");
-    if (check_combination(options, err) < 0)
+    if (check_combination(options, err) < 0 ||
+        engine_flags_settle(&options->engine, &options->costs, err) < 0)
         return -EINVAL;
     options->jobs = argv[first];
     options->slot_ns = MAX(options->slot_ns, 0);

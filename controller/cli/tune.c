@@ -10,8 +10,9 @@ static int run_method(const struct tune_options *options, enum method method, st
                       json_t *runs, struct report_files *files, struct error *err)
 {
     struct trainer trainer = trainer_for(&options->job);
-    struct search search = {&trainer, store, method, options->hyperband,
-                            options->job.request.fabric_options.seed};
+    struct search search = {
+        &trainer,      store, method, options->hyperband, options->job.request.fabric_options.seed,
+        progress_topic};
     struct tune_history history;
 
     tune_history_start(&history, files, &search);
@@ -43,6 +44,7 @@ static int print_json(const struct tune_job *job, json_t *runs, struct error *er
     json_object_set_new(report, "power",
                         json_pack("{s:f, s:f, s:f}", "busy_w", job->power.busy_watts, "idle_w",
                                   job->power.idle_watts, "port_w", job->power.port_watts));
+    report_add_testbed(report, job->engine.options.testbed);
     json_object_set(report, "runs", runs);
     return report_print(report, err);
 }
@@ -91,7 +93,6 @@ static int tune_model(struct tune_options *options, struct error *err)
 int command_tune(int argc, char **argv, struct error *err)
 {
     struct tune_options options;
-    struct testbed *testbed = NULL;
     struct device device;
     int rc = tune_options_parse(argc, argv, &options, err);
 
@@ -101,12 +102,9 @@ int command_tune(int argc, char **argv, struct error *err)
     if (!options.model)
         return run_methods(&options, err);
     rc = device_load(options.job.request.options.device, &device, err);
-    if (rc == 0 && options.testbed_path)
-        rc = testbed_read(options.testbed_path, &testbed, err);
     options.job.request.device = &device;
-    options.job.engine.options.testbed = testbed;
     if (rc == 0)
         rc = tune_model(&options, err);
-    testbed_free(testbed);
+    testbed_free(options.job.engine.options.testbed);
     return rc;
 }

@@ -1,7 +1,6 @@
 #include "controller/cli/tune_options.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/flags.h"
@@ -28,28 +27,23 @@ static const struct usage usage = {
     "weft tune gpt2-xl --hosts 8 --rate 25G --method pipetune,v1,v2",
 };
 
-static int parse_methods(const char *text, void *field, struct error *err)
+static int add_method(const char *text, void *field, struct error *err)
 {
     struct method_list *list = field;
+    int method = parse_choice(text, method_names, METHOD_COUNT, err);
 
-    do {
-        char name[32];
-        int length = (int)strcspn(text, ", ");
-
-        snprintf(name, sizeof(name), "%.*s", length, text);
-
-        int method = parse_choice(name, method_names, METHOD_COUNT, err);
-
-        if (method < 0)
-            return method;
-        for (size_t i = 0; i < list->count; i++)
-            if (list->methods[i] == (enum method)method)
-                return error_input(err, "%s is listed twice", name);
-        list->methods[list->count++] = (enum method)method;
-        text += length;
-        text += strspn(text, ", ");
-    } while (*text);
+    if (method < 0)
+        return method;
+    for (size_t i = 0; i < list->count; i++)
+        if (list->methods[i] == (enum method)method)
+            return error_input(err, "%s is listed twice", text);
+    list->methods[list->count++] = (enum method)method;
     return 0;
+}
+
+static int parse_methods(const char *text, void *field, struct error *err)
+{
+    return parse_each(text, add_method, field, err);
 }
 
 static int parse_objective(const char *text, void *field, struct error *err)
@@ -88,21 +82,10 @@ static const struct setting search_table[] = {
 
 static const struct setting engine_table[] = {
     FLAG("engine", parse_engine, job.engine.ops, "NAME",
-         "model (the default), sim, or live; a COMMAND runs live"),
-    FLAG("transport", parse_transport, job.engine.options.transport, "NAME",
-         "live MODEL: dpdk (the default), tcp or verbs"),
-    FLAG("testbed", parse_text, testbed_path, "FILE", "live MODEL: run on these machines and NICs"),
-    FLAG("launcher", parse_launcher, job.engine.options.launcher, "NAME",
-         "live MODEL: start the ranks with mpirun or srun"),
-    FLAG("dilation", parse_dilation, job.engine.options.dilation, "N|auto",
-         "live: slow the fabric N times (auto; for a COMMAND, 1)"),
+         "model (the default), sim, or live; a COMMAND runs live, and undilated unless told"),
     FLAG("iters", parse_positive, job.epoch_iterations, "N", "in a MODEL's epoch (100; live 3)"),
     FLAG("shrink", parse_factor, job.shrink, "F",
          "run iterations with 1/F of their bytes and compute, and count F times their time"),
-    FLAG("relay-latency", parse_latency, job.costs.relay_latency_ns, "TIME",
-         "sim, model: added at each relaying host (0)"),
-    FLAG("reduce-rate", parse_rate, job.costs.reduce_rate_bps, "RATE",
-         "sim, model: how fast a host reduces (unlimited)"),
     {0},
 };
 
@@ -119,6 +102,8 @@ static int check_command(const struct tune_job *job, struct error *err)
 
     if (!job->engine.ops->is_measured)
         return error_input(err, "a COMMAND really runs, so its engine is live");
+    if (engine_options_are_remote(&job->engine.options))
+        return error_input(err, "--transport, --testbed and --launcher are for a MODEL");
     if (job->request.hosts < 2)
         return error_input(err, "a COMMAND needs --hosts, 2 or more");
     if (plan->device || plan->dp || plan->pp || plan->tp || plan->ep || plan->micro_batch_size ||
@@ -184,23 +169,9 @@ static int check_limits(const struct tune_options *options, struct error *err)
             WATTS_MAX);
     if (job->request.fabric_options.traffic_path)
         return error_input(err, "the job brings its own traffic, so there is no --traffic");
-    return check_engine_flags(&job->engine, &job->costs, err);
-}
-
-static int choose_remote(struct tune_options *options, struct error *err)
-{
-    struct engine *engine = &options->job.engine;
-
-    if (engine->options.transport == TRANSPORT_DPDK && !options->testbed_path &&
-        engine->options.launcher == LAUNCHER_NONE)
-        return options->job.request.fabric_options.settings.panel.kind == PANEL_EXTERNAL
-                   ? error_input(err,
-                                 "an external panel needs --testbed FILE, which names its ports")
-                   : 0;
-    if (!engine->ops->is_measured || options->job.command)
-        return error_input(
-            err, "--transport, --testbed and --launcher are for a MODEL with --engine live");
-    engine->ops = &remote_engine;
+    if (job->request.fabric_options.settings.panel.kind == PANEL_EXTERNAL &&
+        !job->engine.options.testbed)
+        return error_input(err, "an external panel needs --testbed FILE, which names its ports");
     return 0;
 }
 
@@ -219,9 +190,10 @@ static int complete(struct tune_options *options, struct error *err)
             engine->ops->is_measured ? MEASURED_MAX_EPOCHS : MODELLED_MAX_EPOCHS;
     if (!options->methods.count)
         options->methods = (struct method_list){{METHOD_PIPETUNE}, 1};
-    if (check_limits(options, err) < 0 || choose_remote(options, err) < 0)
+    if (check_limits(options, err) < 0 ||
+        (job->command ? check_command(job, err) : complete_model(job, err)) < 0)
         return -EINVAL;
-    return job->command ? check_command(job, err) : complete_model(job, err);
+    return engine_flags_settle(engine, &job->costs, err);
 }
 
 int tune_options_parse(int argc, char **argv, struct tune_options *options, struct error *err)
@@ -230,6 +202,7 @@ int tune_options_parse(int argc, char **argv, struct tune_options *options, stru
     const struct flag_group groups[] = {
         {"The search", search_table, options},
         {"How to run it", engine_table, options},
+        ENGINE_FLAG_GROUPS(&options->job.engine, &options->job.costs),
         {"The power model", power_table, options},
         {"The job", plan_option_table, &request->options},
         {"Fabric options", fabric_option_table, &request->fabric_options},

@@ -12,11 +12,10 @@ struct method_list {
 
 struct tune_options {
     const char *model;   /* NULL for a command */
-    struct tune_job job; /* but for its model, its device and its testbed */
+    struct tune_job job; /* but for its model and its device */
     struct method_list methods;
     struct hyperband hyperband;
     const char *store;
-    const char *testbed_path;
     bool json;
     struct report_paths paths;
 };

@@ -3,16 +3,16 @@
 
 #include "base/flags.h"
 #include "controller/cli/commands.h"
+#include "controller/cli/fabric_argument.h"
 #include "controller/daemon/dir.h"
 #include "controller/daemon/launch.h"
 #include "controller/engines/replay_time.h"
 #include "controller/hosts/external.h"
 #include "controller/hosts/hosts.h"
-#include "topologies/load.h"
 
 struct up_options {
     const char *dir;
-    const char *testbed;
+    struct testbed *testbed;
     struct hosts_options hosts;
     struct daemon_options daemon;
     struct fabric_options fabric;
@@ -127,29 +127,24 @@ int command_up(int argc, char **argv, struct error *err)
         {"Fabric options", fabric_option_table, &options.fabric},
         {0},
     };
-    struct testbed *testbed = NULL;
     struct fabric *fabric = NULL;
     int first = flags_parse(&usage, groups, argc, argv, err);
 
     if (first <= 0)
         return first;
-    if (argc - first > 1)
-        return error_input(err, "'%s' is one FABRIC too many", argv[first + 1]);
 
-    int rc = first < argc ? fabric_load(argv[first], &options.fabric, &fabric, err)
-                          : fabric_settings_refuse_unused(&options.fabric.settings, err);
+    int rc = fabric_argument_load(argv + first, &options.fabric, &fabric, err);
 
-    if (rc == 0 && options.testbed)
-        rc = testbed_read(options.testbed, &testbed, err);
+    if (rc == 0 && !fabric)
+        rc = fabric_settings_refuse_unused(&options.fabric.settings, err);
     options.daemon.fabric = fabric;
-    options.daemon.testbed = testbed;
+    options.daemon.testbed = options.testbed;
     if (rc == 0)
         rc = hosts_prepare(&options.hosts, &options.daemon, err);
     if (rc == 0)
-        rc = fabric && fabric->settings.panel.kind == PANEL_EXTERNAL
-                 ? patch_by_hand(&options.daemon, err)
-                 : start(&options, err);
-    testbed_free(testbed);
+        rc = fabric && fabric_is_external(fabric) ? patch_by_hand(&options.daemon, err)
+                                                  : start(&options, err);
+    testbed_free(options.testbed);
     fabric_free(fabric);
     return rc;
 }

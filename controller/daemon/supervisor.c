@@ -22,13 +22,6 @@
 #define GRACE_NS (3 * NS_PER_S)
 #define SIGNAL_PARENT_GONE SIGRTMIN
 
-/* Exit statuses as a shell gives them. */
-enum {
-    STATUS_CANNOT_RUN = 126,
-    STATUS_NOT_FOUND = 127,
-    STATUS_SIGNALLED = 128,
-};
-
 struct keeper {
     const struct rank_set *ranks;
     pid_t parent;

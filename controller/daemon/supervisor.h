@@ -4,6 +4,13 @@
 
 #include "fabric/fabric.h"
 
+/* Exit statuses as a shell gives them. */
+enum {
+    STATUS_CANNOT_RUN = 126,
+    STATUS_NOT_FOUND = 127,
+    STATUS_SIGNALLED = 128,
+};
+
 struct rank_set {
     const struct fabric *job; /* names each rank's host in messages */
     uint32_t first;

@@ -82,7 +82,7 @@ int briefing_unpack(char *const *words, struct briefing *briefing, struct error 
         ok = briefing->parts[part] && read_bytes(&cursor, briefing->parts[part], length);
     }
     return ok ? 0
-              : error_input(err, "these arguments are not from 'weft bench' " WEFT_VERSION
+              : error_input(err, "these arguments are not from weft " WEFT_VERSION
                                  ": install the same Weft on every machine");
 }
 

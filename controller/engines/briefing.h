@@ -21,6 +21,7 @@ enum briefing_part {
     PART_SCHEDULE,
     PART_DIR,     /* the daemon's */
     PART_TIMEOUT, /* WEFT_TIMEOUT */
+    PART_COMMAND, /* to run in place of the work: its folder and its words, each with its NUL */
     BRIEFING_PARTS,
 };
 
@@ -31,6 +32,7 @@ struct briefing_terms {
     uint32_t warmup;
     uint32_t iterations;
     uint64_t salt;
+    double dilation;
     bool has_launcher;
     bool enters_host; /* a namespace or a guest of the daemon's */
     size_t lengths[BRIEFING_PARTS];
@@ -57,11 +59,11 @@ void briefing_free(struct briefing *briefing);
 
 /* A line is "weft-rank RANK KIND INDEX VALUE", and so short that no launcher splits it. */
 enum reading_kind {
-    FOUND_TIME_NS,    /* by timed iteration, on the rank's own clock */
+    FOUND_TIME_NS,    /* by timed iteration, on the rank's own clock, once its data is checked */
     FOUND_BYTES,      /* by port, over the timed iterations */
     FOUND_WIRE_BYTES, /* likewise */
     FOUND_DELIVERED,  /* by sender, in the last iteration */
-    /* These count the warm-up too. */
+    /* These are of one iteration, which may be a warm-up. */
     FOUND_WRONG,
     FOUND_FRAMES,
     FOUND_RETRANSMITS,

@@ -93,6 +93,14 @@ static int explain_death(struct crew *crew, uint32_t rank, struct error *err)
     return error_set(err, EIO, "rank %u exited with status %d", rank, WEXITSTATUS(status));
 }
 
+int crew_rank_failure(uint32_t rank, int status, const char *text, struct error *err)
+{
+    /* A timeout already names the rank at fault, which is not the one that reports it. */
+    if (status == -ETIMEDOUT)
+        return error_set(err, EIO, "%s", text);
+    return error_set(err, status == -EINVAL ? EINVAL : EIO, "rank %u: %.700s", rank, text);
+}
+
 static int take_reply(struct crew *crew, uint32_t rank, struct error *err)
 {
     struct reply *reply = &crew->replies[rank];
@@ -100,12 +108,7 @@ static int take_reply(struct crew *crew, uint32_t rank, struct error *err)
     if (recv(crew->sockets[rank].fd, reply, sizeof(*reply), 0) != sizeof(*reply))
         return explain_death(crew, rank, err);
     crew->sockets[rank].events = 0;
-    if (reply->status == 0)
-        return 0;
-    /* A timeout already names the rank at fault, which is not the one that reports it. */
-    if (reply->status == -ETIMEDOUT)
-        return error_set(err, EIO, "%s", reply->error.text);
-    return error_set(err, EIO, "rank %u: %.700s", rank, reply->error.text);
+    return reply->status ? crew_rank_failure(rank, reply->status, reply->error.text, err) : 0;
 }
 
 /* Other ranks notice a stopped one only while they wait for it. */

@@ -6,7 +6,7 @@
 #include <signal.h>
 
 #include "controller/daemon/launch.h"
-#include "controller/rank/orders.h"
+#include "controller/engines/orders.h"
 
 /* Zeroed, there is none. */
 struct crew {
@@ -48,6 +48,9 @@ int crew_collect(struct crew *crew, struct error *err);
 /* Writes the job's file, and sets this process's environment to what its ranks need. */
 int crew_set_environment(const char *dir, const struct fabric *fabric, uint32_t job,
                          struct error *err);
+
+/* Words what a rank reports. Returns -EINVAL if it found the input at fault, and else -EIO. */
+int crew_rank_failure(uint32_t rank, int status, const char *text, struct error *err);
 
 /* Safe after any result, and needed after a failure. */
 void crew_stop(struct crew *crew);

@@ -18,12 +18,19 @@ struct engine_options {
     uint64_t seed;
     /* These are for the remote engine. */
     enum transport_kind transport;
-    const struct testbed *testbed; /* NULL for none */
+    struct testbed *testbed; /* NULL for none */
     enum launcher launcher;
     uint64_t largest_bytes; /* of any work, by which guests get their memory */
     /* Says what a long measurement is doing. */
     void (*progress)(const char *format, ...) PRINTF_LIKE(1, 2);
 };
+
+/* Whether these ask for the remote engine. */
+static inline bool engine_options_are_remote(const struct engine_options *options)
+{
+    return options->transport != TRANSPORT_DPDK || options->testbed ||
+           options->launcher != LAUNCHER_NONE;
+}
 
 /* Over the timed iterations. */
 struct circuit_use {
@@ -97,9 +104,5 @@ extern const struct engine_ops live_engine;
 extern const struct engine_ops remote_engine; /* live too, with any of the options for it */
 extern const struct engine_ops sim_engine;
 extern const struct engine_ops model_engine;
-
-/* For either live engine: refuses a fabric that it cannot run with these options. */
-int remote_admit(const struct engine_options *options, const struct fabric *fabric,
-                 struct error *err);
 
 #endif

@@ -11,7 +11,7 @@
 #include "controller/engines/crew.h"
 
 #define LAUNCHER_WORDS_MAX 16
-#define STATUS_NOT_FOUND 127
+#define LOOK_INTERVAL_MS 200
 
 static const char *const launcher_names[] = {"mpirun", "srun"};
 
@@ -84,6 +84,7 @@ static int exec_launcher(const struct rank_launch *launch, char *const *rank_com
                                 machines,
                                 "--distribution=arbitrary",
                                 "--overcommit",
+                                "--overlap",
                                 "--cpu-bind=none",
                                 "--kill-on-bad-exit",
                                 NULL};
@@ -112,6 +113,7 @@ static _Noreturn void become_launcher(const struct rank_launch *launch, char **r
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     dup2(output, STDOUT_FILENO);
+    closefrom(STDERR_FILENO + 1);
     if (launch->launcher)
         _exit(exec_launcher(launch, rank_command));
 
@@ -120,53 +122,9 @@ static _Noreturn void become_launcher(const struct rank_launch *launch, char **r
     _exit(status < 0 ? (int)error_exit_status("weft", status, &err) : status);
 }
 
-/* Returns how many ranks finished, or the first failure. */
-static int read_readings(const struct rank_launch *launch, FILE *in, struct error *err)
-{
-    struct reading reading;
-    char *line = NULL;
-    size_t capacity = 0;
-    int finished = 0;
-    int rc = 0;
-
-    while (!crew_interrupted && getline(&line, &capacity, in) > 0) {
-        line[strcspn(line, "\n")] = '\0';
-        if (!reading_parse(line, &reading) || reading.rank >= launch->fabric->hosts)
-            fprintf(stderr, "%s\n", line);
-        else if (reading.kind == FOUND_ALL)
-            finished++;
-        else if (reading.kind != FOUND_FAILURE)
-            launch->found(launch->context, &reading);
-        /* A timeout already names the rank at fault, which is not the one that reports it. */
-        else if (rc == 0 && reading.value == ETIMEDOUT)
-            rc = error_set(err, EIO, "%s", reading.text);
-        else if (rc == 0)
-            rc = error_set(err, EIO, "rank %u: %s", reading.rank, reading.text);
-    }
-    free(line);
-    return rc < 0 ? rc : finished;
-}
-
-static int explain_end(const struct rank_launch *launch, int status, int finished,
-                       struct error *err)
-{
-    const char *name = launcher_name(launch->launcher);
-    int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-
-    if (crew_interrupted)
-        return error_set(err, EINTR, "interrupted");
-    if (finished < 0 || (uint32_t)finished == launch->fabric->hosts)
-        return MIN(finished, 0);
-    if (launch->launcher && code == STATUS_NOT_FOUND)
-        return error_set(err, EIO, "cannot run %s: install it, or put it on the PATH", name);
-    return error_set(err, EIO, "%s ended when only %d of %u ranks had finished", name, finished,
-                     launch->fabric->hosts);
-}
-
-static int run_command(const struct rank_launch *launch, char **rank_command, struct error *err)
+static int start_command(struct launched *ranks, char **rank_command, struct error *err)
 {
     int ends[2];
-    int status = 0;
 
     if (pipe2(ends, O_CLOEXEC) != 0)
         return error_system(err, "cannot start the ranks");
@@ -175,26 +133,22 @@ static int run_command(const struct rank_launch *launch, char **rank_command, st
     pid_t pid = fork();
 
     if (pid == 0)
-        become_launcher(launch, rank_command, ends[1]);
+        become_launcher(&ranks->launch, rank_command, ends[1]);
 
-    FILE *in = pid > 0 ? fdopen(ends[0], "r") : NULL;
-    int finished = in ? 0 : error_system(err, "cannot start the ranks");
+    int rc = pid < 0 ? error_system(err, "cannot start the ranks") : 0;
 
     close(ends[1]);
-    if (in)
-        finished = read_readings(launch, in, err);
-    if (pid > 0 && (!in || crew_interrupted))
-        kill(pid, SIGTERM);
-    while (pid > 0 && waitpid(pid, &status, 0) < 0 && errno == EINTR)
-        continue;
-    if (in)
-        fclose(in);
-    else
+    if (rc < 0) {
         close(ends[0]);
-    return explain_end(launch, status, finished, err);
+        return rc;
+    }
+    ranks->pid = pid;
+    ranks->output = ends[0];
+    return 0;
 }
 
-int launch_run(const struct rank_launch *launch, const struct briefing *briefing, struct error *err)
+int launch_start(struct launched *ranks, const struct rank_launch *launch,
+                 const struct briefing *briefing, struct error *err)
 {
     char program[PATH_MAX];
     char mode[] = RANK_LAUNCHED;
@@ -202,11 +156,102 @@ int launch_run(const struct rank_launch *launch, const struct briefing *briefing
     struct briefing_words packed;
     int rc = briefing_pack(briefing, &packed, err);
 
+    *ranks = (struct launched){*launch};
     memcpy(command + 2, packed.words, sizeof(packed.words));
     if (rc == 0)
         rc = sibling_program(RANK_PROGRAM, program, err);
     if (rc == 0)
-        rc = run_command(launch, command, err);
+        rc = start_command(ranks, command, err);
     free(packed.text);
     return rc;
+}
+
+static void take_line(struct launched *ranks)
+{
+    const struct rank_launch *launch = &ranks->launch;
+    struct reading reading;
+
+    ranks->line[ranks->length] = '\0';
+    ranks->length = 0;
+    if (!reading_parse(ranks->line, &reading) || reading.rank >= launch->fabric->hosts)
+        fprintf(stderr, "%s\n", ranks->line);
+    else if (reading.kind == FOUND_ALL)
+        ranks->finished++;
+    else if (reading.kind != FOUND_FAILURE)
+        launch->found(launch->context, &reading);
+    else if (!ranks->failure)
+        ranks->failure =
+            crew_rank_failure(reading.rank, -(int)reading.value, reading.text, &ranks->cause);
+}
+
+static int reap(struct launched *ranks)
+{
+    int status = 0;
+
+    close(ranks->output);
+    TEMP_FAILURE_RETRY(waitpid(ranks->pid, &status, 0));
+    ranks->pid = 0;
+    return shell_status(status);
+}
+
+static int explain_end(struct launched *ranks, struct error *err)
+{
+    const struct rank_launch *launch = &ranks->launch;
+    const char *name = launcher_name(launch->launcher);
+    int status = reap(ranks);
+
+    if (ranks->failure) {
+        *err = ranks->cause;
+        return ranks->failure;
+    }
+    if (ranks->finished == launch->fabric->hosts)
+        return 1;
+    if (launch->launcher && status == STATUS_NOT_FOUND)
+        return error_set(err, EIO, "cannot run %s: install it, or put it on the PATH", name);
+    return error_set(err, EIO, "%s ended when only %u of %u ranks had finished", name,
+                     ranks->finished, launch->fabric->hosts);
+}
+
+int launch_collect(struct launched *ranks, struct error *err)
+{
+    char bytes[PIPE_BUF];
+
+    if (poll(&(struct pollfd){ranks->output, POLLIN}, 1, 0) <= 0)
+        return 0;
+
+    ssize_t count = TEMP_FAILURE_RETRY(read(ranks->output, bytes, sizeof(bytes)));
+
+    for (ssize_t i = 0; i < count; i++) {
+        if (bytes[i] != '\n')
+            ranks->line[ranks->length++] = bytes[i];
+        if (bytes[i] == '\n' || ranks->length == sizeof(ranks->line) - 1)
+            take_line(ranks);
+    }
+    return count > 0 ? 0 : explain_end(ranks, err);
+}
+
+void launch_stop(struct launched *ranks)
+{
+    char bytes[PIPE_BUF];
+
+    if (!ranks->pid)
+        return;
+    kill(ranks->pid, SIGTERM);
+    /* A launcher that lost its output could end before it had ended the ranks. */
+    while (TEMP_FAILURE_RETRY(read(ranks->output, bytes, sizeof(bytes))) > 0)
+        continue;
+    reap(ranks);
+}
+
+int launch_run(const struct rank_launch *launch, const struct briefing *briefing, struct error *err)
+{
+    struct launched ranks;
+    int rc = launch_start(&ranks, launch, briefing, err);
+
+    while (rc == 0 && !crew_interrupted) {
+        poll(&(struct pollfd){ranks.output, POLLIN}, 1, LOOK_INTERVAL_MS);
+        rc = launch_collect(&ranks, err);
+    }
+    launch_stop(&ranks);
+    return crew_interrupted ? error_set(err, EINTR, "interrupted") : MIN(rc, 0);
 }

@@ -2,6 +2,8 @@
 #ifndef CONTROLLER_ENGINES_LAUNCHER_H
 #define CONTROLLER_ENGINES_LAUNCHER_H
 
+#include <sys/types.h>
+
 #include "controller/engines/briefing.h"
 #include "fabric/testbed.h"
 
@@ -25,7 +27,31 @@ struct rank_launch {
 /* Refuses a testbed with a machine that nothing would start a rank on. */
 int launch_admit(const struct rank_launch *launch, struct error *err);
 
-/* Returns when all ranks have ended: 0 only if each has said all that it had to. */
+/* Ranks that have been started. Zeroed, there are none. */
+struct launched {
+    struct rank_launch launch;
+    pid_t pid;
+    int output; /* readable when there is something to collect */
+    char line[2 * sizeof(struct error)];
+    size_t length;
+    uint32_t finished; /* ranks that have said all that they had to */
+    int failure;       /* the first, and its text */
+    struct error cause;
+};
+
+int launch_start(struct launched *ranks, const struct rank_launch *launch,
+                 const struct briefing *briefing, struct error *err);
+
+/*
+ * Takes what the ranks have said, and never waits for more. Returns 0 while they run. Then they are
+ * gone, and it returns 1 if all had finished, or else the first failure.
+ */
+int launch_collect(struct launched *ranks, struct error *err);
+
+/* Returns once they have ended. Safe after any result. */
+void launch_stop(struct launched *ranks);
+
+/* All three in turn. */
 int launch_run(const struct rank_launch *launch, const struct briefing *briefing,
                struct error *err);
 

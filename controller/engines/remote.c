@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "base/array.h"
-#include "controller/engines/dilation.h"
 #include "controller/engines/remote_evidence.h"
 #include "controller/engines/share.h"
 #include "controller/hosts/external.h"
@@ -17,51 +16,8 @@
 #define AUTO_TRIES 4
 /* A higher dilation is not tried if its iterations would take longer than this in all. */
 #define TRY_MAX_NS (30.0 * NS_PER_S)
-#define GUEST_BASE_BYTES (UINT64_C(512) << 20)
 /* Input, output, and the executor's scratch space. */
 #define GUEST_BUFFERS 4
-
-static bool is_external(const struct fabric *fabric)
-{
-    return fabric->settings.panel.kind == PANEL_EXTERNAL;
-}
-
-/* The hosts to bring up. A testbed has its own. */
-static enum hosts_form form_of(const struct engine_options *options)
-{
-    if (options->testbed || options->transport == TRANSPORT_DPDK)
-        return HOSTS_SOCKETS;
-    return options->transport == TRANSPORT_VERBS ? HOSTS_VM : HOSTS_NETNS;
-}
-
-int remote_admit(const struct engine_options *options, const struct fabric *fabric,
-                 struct error *err)
-{
-    int rc = transport_admit(options->transport, fabric, err);
-
-    if (rc == 0 && options->testbed)
-        rc = testbed_admit(options->testbed, fabric, err);
-    if (rc == 0)
-        rc = hosts_admit(form_of(options), fabric, err);
-    if (rc == 0)
-        rc = launch_admit(&(struct rank_launch){options->launcher, options->testbed, fabric}, err);
-    if (rc < 0 || !is_external(fabric))
-        return rc < 0 ? rc : live_engine.admit(fabric, err);
-    if (!options->testbed)
-        return error_input(err, "an external panel needs --testbed FILE, which names its ports");
-    for (uint32_t i = 0; options->transport == TRANSPORT_DPDK && i < fabric->circuit_count; i++) {
-        struct port_ref name = fabric->circuits[i].from;
-        const struct testbed_port *port = testbed_find(options->testbed, name);
-
-        if (name.node < fabric->hosts && !port->device.kind)
-            return error_input(err,
-                               "%s:%u: with an external panel, the dpdk transport needs a "
-                               "'device' for %s",
-                               options->testbed->name, port->line,
-                               port_name(fabric->hosts, name).text);
-    }
-    return 0;
-}
 
 static void stop_daemon(struct remote *remote)
 {
@@ -72,17 +28,17 @@ static void stop_daemon(struct remote *remote)
 
 static int start_daemon(struct remote *remote, struct error *err)
 {
-    struct daemon_options daemon = {remote->fabric, .testbed = remote->options->testbed};
-    int rc = hosts_prepare(&remote->hosts, &daemon, err);
+    enum hosts_form form = remote_hosts_form(remote->options);
 
-    if (rc == 0)
-        rc = daemon_start_private(&remote->daemon, &daemon, err);
+    if (form != HOSTS_SOCKETS)
+        remote->options->progress("starting %u %s", remote->fabric->hosts,
+                                  form == HOSTS_VM ? "guests" : "namespaces");
+
+    int rc = remote_hosts_start(&remote->daemon, remote->options, remote->fabric, 1,
+                                remote->buffer_bytes, err);
+
     remote->has_daemon = rc == 0;
-    if (rc < 0 || remote->hosts.form == HOSTS_SOCKETS)
-        return rc;
-    remote->options->progress("starting %u %s", remote->fabric->hosts,
-                              remote->hosts.form == HOSTS_VM ? "guests" : "namespaces");
-    return hosts_start(remote->daemon.dir, &remote->hosts, err);
+    return rc;
 }
 
 /* Weft cannot see the light, so the dark time is all that patching and checking took. */
@@ -97,15 +53,8 @@ static int patch_external(struct remote *remote, const struct fabric *before,
     int rc = external_patch(remote->options->testbed, fabric, err);
 
     repatch->dark_ns = clock_now() - started_at;
-    for (uint32_t i = 0; before && i < fabric->circuit_count; i++) {
-        const struct circuit *circuit = &fabric->circuits[i];
-        uint32_t old = circuit->from.node < before->hosts
-                           ? fabric_circuit_from(before, circuit->from)
-                           : NO_CIRCUIT;
-
-        repatch->circuits_moved +=
-            old == NO_CIRCUIT || !port_equal(before->circuits[old].to, circuit->to);
-    }
+    for (uint32_t i = 0; before && i < fabric->circuit_count; i++)
+        repatch->circuits_moved += !external_has_cable(before, &fabric->circuits[i]);
     return rc;
 }
 
@@ -113,13 +62,9 @@ static struct remote *remote_create(const struct engine_options *options)
 {
     struct remote *remote = ARRAY_NEW(struct remote, 1);
 
-    if (!remote)
-        return NULL;
-    *remote = (struct remote){options, .salt = options->seed};
-    remote->hosts.form = form_of(options);
-    if (remote->hosts.form == HOSTS_VM)
-        remote->hosts.memory_bytes =
-            roundup(GUEST_BASE_BYTES + GUEST_BUFFERS * options->largest_bytes, 1U << 20);
+    if (remote)
+        *remote = (struct remote){options, .buffer_bytes = GUEST_BUFFERS * options->largest_bytes,
+                                  .salt = options->seed};
     return remote;
 }
 
@@ -135,7 +80,7 @@ static int remote_patch(struct engine *engine, const struct workshop *workshop,
     const struct fabric *before = remote->fabric;
 
     remote->fabric = workshop->fabric;
-    if (is_external(remote->fabric))
+    if (fabric_is_external(remote->fabric))
         return patch_external(remote, before, repatch, err);
     engine->options.progress("patching");
     if (!remote->has_daemon)
@@ -148,12 +93,10 @@ static int remote_patch(struct engine *engine, const struct workshop *workshop,
 
 static double first_dilation(const struct remote *remote, const struct price *price)
 {
-    /* Rough: a try that these get wrong shows what the next one needs. */
-    const struct machine_costs costs[] = {
-        [HOSTS_SOCKETS] = MACHINE_COSTS_GUESS, [HOSTS_NETNS] = {3, 0.3}, [HOSTS_VM] = {30, 0.1}};
+    /* A try that these get wrong shows what the next one needs. */
+    const struct machine_costs costs = remote_hosts_costs(remote->options);
 
-    return dilation_choose(&costs[remote->hosts.form], (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),
-                           remote->fabric, price);
+    return dilation_choose(&costs, (uint32_t)sysconf(_SC_NPROCESSORS_ONLN), remote->fabric, price);
 }
 
 static int run_tries(struct attempt *attempt, const struct price *price, struct error *err)
@@ -187,15 +130,31 @@ static int run_tries(struct attempt *attempt, const struct price *price, struct 
     }
 }
 
+/* Guests that are too small for the work are stopped, and larger ones take their place. */
+static int make_room(struct remote *remote, const struct work *work, struct error *err)
+{
+    struct share_sizes sizes;
+    int rc = shares_require_memory(work, err);
+
+    if (rc == 0)
+        rc = shares_weigh(work, &sizes, err);
+    if (rc == 0 && remote_hosts_form(remote->options) == HOSTS_VM &&
+        sizes.largest_bytes > remote->buffer_bytes) {
+        remote->buffer_bytes = sizes.largest_bytes;
+        stop_daemon(remote);
+    }
+    return rc;
+}
+
 static int remote_measure(struct engine *engine, const struct work *work,
                           struct measurement *measurement, struct error *err)
 {
     struct remote *remote = engine->state;
     struct attempt attempt = {remote, work, measurement};
     struct price price;
-    int rc = engine->options.testbed ? 0 : shares_require_memory(work, err);
+    int rc = engine->options.testbed ? 0 : make_room(remote, work, err);
 
-    if (rc == 0 && !remote->has_daemon && !is_external(remote->fabric))
+    if (rc == 0 && !remote->has_daemon && !fabric_is_external(remote->fabric))
         rc = start_daemon(remote, err);
     if (rc == 0)
         rc = work_price(work, &price, err);

@@ -2,66 +2,26 @@
 #include "controller/engines/remote_state.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "collectives/verify/schedule_file.h"
+#include "controller/engines/assignment.h"
 #include "controller/engines/status_interval.h"
-#include "controller/engines/traffic_pack.h"
-#include "fabric/fabric_file.h"
-
-static int write_part(const struct attempt *attempt, enum briefing_part part, FILE *out,
-                      struct error *err)
-{
-    const struct remote *remote = attempt->remote;
-    const struct workshop *workshop = attempt->work->workshop;
-    const char *timeout = getenv("WEFT_TIMEOUT");
-    struct fabric placed = *remote->fabric;
-
-    placed.job.id = remote->jobs;
-    placed.job.dilation = attempt->measurement->dilation;
-    if (part == PART_FABRIC)
-        fabric_file_print(out, &placed);
-    else if (part == PART_TESTBED && remote->options->testbed)
-        fputs(remote->options->testbed->text, out);
-    else if (part == PART_TRAFFIC && workshop->traffic)
-        traffic_pack(out, workshop->traffic);
-    else if (part == PART_SCHEDULE && workshop->schedule)
-        return schedule_file_print(out, workshop->schedule, err);
-    else if (part == PART_DIR && remote->has_daemon)
-        fputs(remote->daemon.dir, out);
-    else if (part == PART_TIMEOUT && timeout)
-        fputs(timeout, out);
-    return 0;
-}
 
 static int write_briefing(const struct attempt *attempt, struct briefing *briefing,
                           struct error *err)
 {
     struct remote *remote = attempt->remote;
-    const struct engine_options *options = remote->options;
-    int rc = 0;
+    struct workshop workshop = *attempt->work->workshop;
+    struct fabric placed = *remote->fabric;
+    const struct assignment assignment = {remote->options, &workshop, attempt->work->spec,
+                                          remote->salt,
+                                          remote->has_daemon ? remote->daemon.dir : NULL};
 
-    *briefing = (struct briefing){{
-        .spec = attempt->work->spec,
-        .transport = options->transport,
-        .warmup = options->warmup,
-        .iterations = options->iterations,
-        .salt = remote->salt,
-        .has_launcher = options->launcher != LAUNCHER_NONE,
-        .enters_host = remote->hosts.form != HOSTS_SOCKETS,
-    }};
-    remote->jobs++;
-    remote->salt += options->warmup + options->iterations;
-    for (enum briefing_part part = 0; part < BRIEFING_PARTS && rc == 0; part++) {
-        FILE *out = open_memstream(&briefing->parts[part], &briefing->terms.lengths[part]);
-
-        if (out)
-            rc = write_part(attempt, part, out, err);
-        if (!out || fclose(out) != 0)
-            rc = error_no_memory(err);
-    }
-    return rc;
+    placed.job.id = ++remote->jobs;
+    placed.job.dilation = attempt->measurement->dilation;
+    workshop.fabric = &placed;
+    remote->salt += remote->options->warmup + remote->options->iterations;
+    return assignment_brief(&assignment, briefing, err);
 }
 
 static void note_delivered(const struct attempt *attempt, const struct reading *reading)

@@ -2,13 +2,12 @@
 #ifndef CONTROLLER_ENGINES_REMOTE_STATE_H
 #define CONTROLLER_ENGINES_REMOTE_STATE_H
 
-#include "controller/engines/engine.h"
-#include "controller/hosts/hosts.h"
+#include "controller/engines/remote_hosts.h"
 
 struct remote {
     const struct engine_options *options;
     const struct fabric *fabric;
-    struct hosts_options hosts;
+    uint64_t buffer_bytes; /* that a guest has room for */
     struct private_daemon daemon;
     bool has_daemon;
     uint32_t jobs;

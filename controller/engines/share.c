@@ -218,27 +218,37 @@ uint64_t share_count_wrong(const struct share *share, uint64_t salt, uint64_t *d
     return total;
 }
 
+int shares_weigh(const struct work *work, struct share_sizes *sizes, struct error *err)
+{
+    int rc = 0;
+
+    *sizes = (struct share_sizes){0};
+    for (uint32_t host = 0; host < work->workshop->fabric->hosts && rc == 0; host++) {
+        struct share share;
+
+        rc = share_plan(work, host, &share, err);
+        sizes->total_bytes += (double)(share.buffer_bytes + share.scratch_bytes);
+        sizes->largest_bytes = MAX(sizes->largest_bytes, share.buffer_bytes + share.scratch_bytes);
+        share_free(&share);
+    }
+    return rc;
+}
+
 int shares_require_memory(const struct work *work, struct error *err)
 {
     uint64_t limit = uv_get_constrained_memory();
     double usable = MEMORY_SHARE * (double)MIN(uv_get_total_memory(), limit ? limit : UINT64_MAX);
-    double needed = 0;
+    struct share_sizes sizes;
+    int rc = shares_weigh(work, &sizes, err);
 
-    for (uint32_t host = 0; host < work->workshop->fabric->hosts; host++) {
-        struct share share;
-        int rc = share_plan(work, host, &share, err);
-
-        needed += (double)(share.buffer_bytes + share.scratch_bytes);
-        share_free(&share);
-        if (rc < 0)
-            return rc;
-    }
-    if (needed > usable)
+    if (rc < 0)
+        return rc;
+    if (sizes.total_bytes > usable)
         return error_set(
             err, ENOMEM,
             "the ranks' buffers need %.1f GiB, and this machine has %.1f GiB for them: "
             "use %s, or --engine sim without --check",
-            needed / 0x1p30, usable / 0x1p30,
+            sizes.total_bytes / 0x1p30, usable / 0x1p30,
             work->workshop->traffic ? "--shrink" : "a smaller size");
     return 0;
 }

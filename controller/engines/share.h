@@ -41,6 +41,14 @@ void share_fill(const struct share *share, uint64_t salt);
  */
 uint64_t share_count_wrong(const struct share *share, uint64_t salt, uint64_t *delivered);
 
+/* The memory that ranks need for their buffers and scratch space. */
+struct share_sizes {
+    double total_bytes;
+    uint64_t largest_bytes; /* of any one rank */
+};
+
+int shares_weigh(const struct work *work, struct share_sizes *sizes, struct error *err);
+
 /* Fails, and says what would help, unless this machine has the memory for all ranks' buffers. */
 int shares_require_memory(const struct work *work, struct error *err);
 

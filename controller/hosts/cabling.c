@@ -212,9 +212,11 @@ int cabling_admit(const struct testbed *testbed, const struct fabric *fabric, st
 }
 
 int cabling_check(const struct testbed *testbed, const struct fabric *fabric, uint32_t mtu,
-                  bool inspects, json_t **findings, struct error *err)
+                  enum cabling_scope scope, json_t **findings, struct error *err)
 {
-    struct review review = {{testbed, .with_daemon = !testbed, .inspects = inspects, .mtu = mtu}};
+    struct review review = {{testbed, .with_daemon = !testbed,
+                             .inspects = scope == CABLING_AND_MACHINES,
+                             .opens_only_expected = scope == CABLING_FABRIC_PORTS, .mtu = mtu}};
 
     if (testbed)
         plan_cables(&review, fabric);

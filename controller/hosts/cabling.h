@@ -7,12 +7,18 @@
 /* Refuses a fabric that cannot be laid on the testbed with cables alone. */
 int cabling_admit(const struct testbed *testbed, const struct fabric *fabric, struct error *err);
 
+enum cabling_scope {
+    CABLING_AND_MACHINES, /* each machine is inspected too; with no testbed, this one */
+    CABLING_ALL_PORTS,
+    CABLING_FABRIC_PORTS, /* the others are left alone, since jobs may be using them */
+};
+
 /*
  * Checks the links of @p fabric from host to host or, if that is NULL, the cables between the hosts
- * and the daemon. With neither, it lists the links that it finds. If @p inspects, it also checks
- * each machine, or with no @p testbed this one. Returns the number of failures among the @p findings, which the caller frees.
+ * and the daemon. With neither, it lists the links that it finds. Returns the number of failures
+ * among the @p findings, which the caller frees.
  */
 int cabling_check(const struct testbed *testbed, const struct fabric *fabric, uint32_t mtu,
-                  bool inspects, json_t **findings, struct error *err);
+                  enum cabling_scope scope, json_t **findings, struct error *err);
 
 #endif

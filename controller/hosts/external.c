@@ -9,6 +9,7 @@
 #include "controller/hosts/cabling.h"
 #include "controller/hosts/command.h"
 #include "controller/hosts/finding.h"
+#include "fabric/builder.h"
 
 #define PATCH_LIST_VERSION 1
 
@@ -43,7 +44,8 @@ static char *patch_list(const struct testbed *testbed, const struct fabric *fabr
 }
 
 /* It runs in the testbed file's folder, so that the file can name what lies beside it. */
-static int run_hook(const struct testbed *testbed, uint32_t mtu, const char *list, struct error *err)
+static int run_hook(const struct testbed *testbed, uint32_t mtu, const char *list,
+                    struct error *err)
 {
     struct command hook = {0};
     char file[PATH_MAX];
@@ -55,9 +57,9 @@ static int run_hook(const struct testbed *testbed, uint32_t mtu, const char *lis
     command_add(&hook, "WEFT_MTU=%u", mtu);
     command_add_words(&hook, testbed->hook);
 
-    int rc = hook.has_failed
-                 ? error_no_memory(err)
-                 : command_complete((const char *const *)hook.words, list, "the testbed's hook", err);
+    int rc = hook.has_failed ? error_no_memory(err)
+                             : command_complete((const char *const *)hook.words, list,
+                                                "the testbed's hook", err);
 
     command_free(&hook);
     return rc;
@@ -77,10 +79,11 @@ static int ask_person(const struct fabric *fabric, const char *list, struct erro
     return key == EOF ? error_set(err, EINTR, "the panel was not patched") : 0;
 }
 
-static int check_links(const struct testbed *testbed, const struct fabric *fabric, struct error *err)
+static int check_links(const struct testbed *testbed, const struct fabric *fabric,
+                       enum cabling_scope scope, struct error *err)
 {
     json_t *findings;
-    int failures = cabling_check(testbed, fabric, fabric->settings.mtu, false, &findings, err);
+    int failures = cabling_check(testbed, fabric, fabric->settings.mtu, scope, &findings, err);
 
     for (size_t i = 0; failures > 0 && i < json_array_size(findings); i++)
         finding_print(stderr, json_array_get(findings, i));
@@ -89,7 +92,7 @@ static int check_links(const struct testbed *testbed, const struct fabric *fabri
                         : failures;
 }
 
-int external_patch(const struct testbed *testbed, const struct fabric *fabric, struct error *err)
+static int lay(const struct testbed *testbed, const struct fabric *fabric, struct error *err)
 {
     /* Wherever a job once lay, here its hosts are the testbed's first. */
     struct fabric unplaced = *fabric;
@@ -107,5 +110,41 @@ int external_patch(const struct testbed *testbed, const struct fabric *fabric, s
                            : ask_person(fabric, list, err);
 
     free(list);
-    return rc < 0 ? rc : check_links(testbed, fabric, err);
+    return rc;
+}
+
+int external_patch(const struct testbed *testbed, const struct fabric *fabric, struct error *err)
+{
+    int rc = lay(testbed, fabric, err);
+
+    return rc < 0 ? rc : check_links(testbed, fabric, CABLING_ALL_PORTS, err);
+}
+
+bool external_has_cable(const struct fabric *fabric, const struct circuit *circuit)
+{
+    uint32_t found = circuit->from.node < fabric->hosts ? fabric_circuit_from(fabric, circuit->from)
+                                                        : NO_CIRCUIT;
+
+    return found != NO_CIRCUIT && port_equal(fabric->circuits[found].to, circuit->to);
+}
+
+int external_repatch(const struct testbed *testbed, const struct fabric *before,
+                     const struct fabric *fabric, struct error *err)
+{
+    struct fabric_builder builder;
+    struct fabric *moved = NULL;
+
+    builder_start(&builder, fabric->origin, fabric->hosts, 0, &fabric->settings);
+    for (uint32_t i = 0; i < fabric->circuit_count; i++)
+        if (!external_has_cable(before, &fabric->circuits[i]))
+            builder_link(&builder, fabric->circuits[i].from, fabric->circuits[i].to, false);
+
+    int rc = builder_finish(&builder, &moved, err);
+
+    if (rc == 0 && moved->circuit_count)
+        rc = lay(testbed, fabric, err);
+    if (rc == 0 && moved->circuit_count)
+        rc = check_links(testbed, moved, CABLING_FABRIC_PORTS, err);
+    fabric_free(moved);
+    return rc;
 }

@@ -10,4 +10,14 @@
  */
 int external_patch(const struct testbed *testbed, const struct fabric *fabric, struct error *err);
 
+/*
+ * The same while jobs run on the cables that @p fabric shares with @p before. Only the others are
+ * checked, and with no others nothing is done.
+ */
+int external_repatch(const struct testbed *testbed, const struct fabric *before,
+                     const struct fabric *fabric, struct error *err);
+
+/* Whether @p fabric joins the same two ports as a circuit between hosts. */
+bool external_has_cable(const struct fabric *fabric, const struct circuit *circuit);
+
 #endif

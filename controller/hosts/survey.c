@@ -82,13 +82,26 @@ static void add_way_there(struct command *command, const struct testbed_host *ho
         command_add_words(command, (const char *[]){"ssh", "-oBatchMode=yes", host->machine, NULL});
 }
 
+/* The ends that are to be opened; NULL for all. */
+static json_t *list_ends(const struct survey_plan *plan)
+{
+    json_t *ends = plan->opens_only_expected ? json_array() : NULL;
+
+    for (size_t i = 0; ends && i < plan->expected_count; i++) {
+        json_array_append_new(ends, json_integer(plan->expected[i].from));
+        json_array_append_new(ends, json_integer(plan->expected[i].to));
+    }
+    return ends;
+}
+
 static int send_request(const struct party *party, int host, int socket, struct error *err)
 {
     const struct survey_plan *plan = party->plan;
     /* Our process number tells this survey's frames from those of another on the same cables. */
-    json_t *request = json_pack("{s:s, s:s*, s:i, s:i, s:b, s:i}", "version", WEFT_VERSION, "testbed",
-                                plan->testbed ? plan->testbed->text : NULL, "host", host, "mtu",
-                                (int)plan->mtu, "inspects", plan->inspects, "mark", (int)getpid());
+    json_t *request =
+        json_pack("{s:s, s:s*, s:i, s:i, s:b, s:i, s:o*}", "version", WEFT_VERSION, "testbed",
+                  plan->testbed ? plan->testbed->text : NULL, "host", host, "mtu", (int)plan->mtu,
+                  "inspects", plan->inspects, "mark", (int)getpid(), "ends", list_ends(plan));
     char *text = json_dumps(request, 0);
     int rc = text ? 0 : error_no_memory(err);
 
@@ -266,7 +279,8 @@ int survey_run(const struct survey_plan *plan, struct survey *survey, struct err
     int rc = party.members && party.sockets ? 0 : error_no_memory(err);
 
     *survey = (struct survey){json_array()};
-    for (int host = plan->with_daemon ? SURVEY_DAEMON : 0; host < (int)plan->hosts && rc == 0; host++)
+    for (int host = plan->with_daemon ? SURVEY_DAEMON : 0; host < (int)plan->hosts && rc == 0;
+         host++)
         rc = add_member(&party, host, err);
     if (rc == 0)
         rc = listen_to_all(&party, err);

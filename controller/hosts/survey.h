@@ -40,6 +40,7 @@ struct survey_plan {
     uint32_t hosts;                /* the first so many take part */
     bool with_daemon;
     bool inspects;
+    bool opens_only_expected; /* of the hosts' ports */
     uint32_t mtu;
     const struct passage *expected;
     size_t expected_count;

@@ -6,10 +6,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/array.h"
 #include "controller/engines/briefing.h"
+#include "controller/engines/orders.h"
+#include "controller/hosts/command.h"
 #include "controller/hosts/hosts.h"
-#include "controller/rank/orders.h"
+#include "fabric/fabric_file.h"
+
+#define FILE_PARTS (PART_SCHEDULE + 1)
 
 struct briefed {
     struct rank rank;
@@ -17,7 +20,6 @@ struct briefed {
     uint32_t number;
     struct port_count sent[FABRIC_DEGREE_MAX];
     uint64_t delivered[FABRIC_HOSTS_MAX];
-    uint64_t totals[FOUND_ALL];
 };
 
 static void tell(const struct briefed *self, enum reading_kind kind, uint64_t index, uint64_t value)
@@ -25,7 +27,14 @@ static void tell(const struct briefed *self, enum reading_kind kind, uint64_t in
     reading_print((struct reading){self->number, kind, index, value});
 }
 
-/* Gives a part a path, which is empty if there is no such part. */
+static void tell_count(const struct briefed *self, enum reading_kind kind, uint64_t count)
+{
+    if (count)
+        tell(self, kind, 0, count);
+}
+
+/* Gives a part a path that this process's children can open too. It is empty if there is no such
+ * part. */
 static int make_file(const struct briefing *briefing, enum briefing_part part,
                      struct quantity *path, struct error *err)
 {
@@ -37,14 +46,15 @@ static int make_file(const struct briefing *briefing, enum briefing_part part,
         return 0;
     if (fd < 0 || write(fd, briefing->parts[part], length) != (ssize_t)length)
         return error_system(err, "cannot store the briefing");
-    snprintf(path->text, sizeof(path->text), "/proc/self/fd/%d", fd);
+    snprintf(path->text, sizeof(path->text), "/proc/%d/fd/%d", getpid(), fd);
     return 0;
 }
 
-static int join(struct briefed *self, const char *number, struct error *err)
+/* Gives the parts that are files their @p paths. */
+static int set_environment(const struct briefing *briefing, const char *number,
+                           struct quantity paths[FILE_PARTS], struct error *err)
 {
-    const struct briefing *briefing = &self->briefing;
-    struct quantity paths[PART_SCHEDULE + 1];
+    char dilation[32];
     const char *const variables[][2] = {
         {"WEFT_RANK", number},
         {"WEFT_FABRIC", paths[PART_FABRIC].text},
@@ -52,32 +62,34 @@ static int join(struct briefed *self, const char *number, struct error *err)
         {"WEFT_DIR", briefing->parts[PART_DIR]},
         {"WEFT_TIMEOUT", briefing->parts[PART_TIMEOUT]},
         {"WEFT_TRANSPORT", transport_name(briefing->terms.transport)},
+        {"WEFT_DILATION", dilation},
         {"WEFT_EXEC_RANK"},
-        {"WEFT_DILATION"},
         {"WEFT_ALGO"},
     };
 
-    for (size_t part = 0; part < ARRAY_SIZE(paths); part++)
+    snprintf(dilation, sizeof(dilation), "%.15g", briefing->terms.dilation);
+    for (size_t part = 0; part < FILE_PARTS; part++)
         if (make_file(briefing, (enum briefing_part)part, &paths[part], err) < 0)
             return -EIO;
     for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
         if (setenv(variables[i][0], variables[i][1] ? variables[i][1] : "", 1) != 0)
             return error_no_memory(err);
-    return rank_join(&self->rank, briefing->parts[PART_TRAFFIC] ? paths[PART_TRAFFIC].text : NULL,
-                     briefing->parts[PART_SCHEDULE] ? paths[PART_SCHEDULE].text : NULL, err);
+    return 0;
 }
 
 static void add_usage(struct briefed *self, bool is_timed)
 {
     const struct runtime_usage usage = runtime_take_usage(self->rank.runtime);
+    uint64_t frames = 0;
 
-    self->totals[FOUND_RETRANSMITS] += usage.counters.retransmits;
-    self->totals[FOUND_NIC_DROPS] += usage.nic_drops;
     for (uint32_t port = 0; port < self->rank.workshop.fabric->settings.degree; port++) {
-        self->totals[FOUND_FRAMES] += usage.sent[port].frames;
+        frames += usage.sent[port].frames;
         self->sent[port].bytes += is_timed ? usage.sent[port].bytes : 0;
         self->sent[port].wire_bytes += is_timed ? usage.sent[port].wire_bytes : 0;
     }
+    tell_count(self, FOUND_FRAMES, frames);
+    tell_count(self, FOUND_RETRANSMITS, usage.counters.retransmits);
+    tell_count(self, FOUND_NIC_DROPS, usage.nic_drops);
 }
 
 /* Filling and checking take cores too, so barriers keep them from any rank's run. */
@@ -99,11 +111,11 @@ static int iterate(struct briefed *self, uint32_t round, struct error *err)
     if (rc < 0)
         return rc;
     add_usage(self, round >= terms->warmup);
+    memset(self->delivered, 0, sizeof(self->delivered));
+    tell_count(self, FOUND_WRONG,
+               share_count_wrong(&rank->share, terms->salt + round, self->delivered));
     if (round >= terms->warmup)
         tell(self, FOUND_TIME_NS, round - terms->warmup, (uint64_t)(done_at - start_at));
-    memset(self->delivered, 0, sizeof(self->delivered));
-    self->totals[FOUND_WRONG] +=
-        share_count_wrong(&rank->share, terms->salt + round, self->delivered);
     return 0;
 }
 
@@ -118,15 +130,14 @@ static void tell_totals(const struct briefed *self)
     for (uint32_t sender = 0; sender < fabric->hosts; sender++)
         if (self->delivered[sender])
             tell(self, FOUND_DELIVERED, sender, self->delivered[sender]);
-    for (enum reading_kind kind = FOUND_WRONG; kind < FOUND_ALL; kind++)
-        tell(self, kind, 0, self->totals[kind]);
-    tell(self, FOUND_ALL, 0, 0);
 }
 
-static int measure(struct briefed *self, const char *number, struct error *err)
+static int measure(struct briefed *self, const struct quantity *paths, struct error *err)
 {
     const struct briefing_terms *terms = &self->briefing.terms;
-    int rc = join(self, number, err);
+    char *const *parts = self->briefing.parts;
+    int rc = rank_join(&self->rank, parts[PART_TRAFFIC] ? paths[PART_TRAFFIC].text : NULL,
+                       parts[PART_SCHEDULE] ? paths[PART_SCHEDULE].text : NULL, err);
 
     if (rc == 0)
         rc = rank_prepare(&self->rank, &terms->spec, err);
@@ -143,27 +154,58 @@ static int measure(struct briefed *self, const char *number, struct error *err)
     return rc;
 }
 
-static int exec_via(const char *const *via, char *const *command, struct error *err)
+/* A user's command counts as one iteration. */
+static int run_command(const struct briefed *self, struct error *err)
 {
-    size_t before = 1;
-    size_t after = 0;
+    const char *folder = self->briefing.parts[PART_COMMAND];
+    const char *end = folder + self->briefing.terms.lengths[PART_COMMAND];
+    struct command command = {0};
+    int64_t started_at = clock_now();
 
-    while (via[before])
-        before++;
-    while (command[after])
-        after++;
+    if (chdir(folder) != 0)
+        return error_system(err, "cannot run a command in %s", folder);
+    for (const char *word = strchr(folder, '\0') + 1; word < end; word = strchr(word, '\0') + 1)
+        command_add(&command, "%s", word);
 
-    char **words = ARRAY_NEW(char *, before + after + 1);
+    int rc = command.has_failed || !command.count
+                 ? error_no_memory(err)
+                 : command_complete((const char *const *)command.words, "", "its command", err);
 
-    if (!words)
-        return error_no_memory(err);
-    memcpy(words, via, before * sizeof(*words));
-    memcpy(words + before, command, after * sizeof(*words));
-    execvp(via[0], words);
+    command_free(&command);
+    if (rc == 0)
+        tell(self, FOUND_TIME_NS, 0, (uint64_t)(clock_now() - started_at));
+    return rc;
+}
+
+static int exec_via(const char *const *via, char *const *words, struct error *err)
+{
+    struct command command = {0};
+
+    command_add_words(&command, via);
+    command_add_words(&command, (const char *const *)words);
+    if (!command.has_failed)
+        execvp(via[0], command.words);
 
     int rc = error_system(err, "cannot run '%s', which the testbed file gives as 'via'", via[0]);
 
-    free(words);
+    command_free(&command);
+    return rc;
+}
+
+/* Returns the number of the rank's host on the panel. */
+static int find_host(const struct briefed *self, struct error *err)
+{
+    const struct briefing *briefing = &self->briefing;
+    struct fabric *job = NULL;
+    int rc =
+        fabric_file_parse("the job", briefing->parts[PART_FABRIC],
+                          briefing->terms.lengths[PART_FABRIC], &FABRIC_SETTINGS_UNSET, &job, err);
+
+    if (rc == 0)
+        rc = self->number < job->hosts
+                 ? (int)fabric_job_port(job, (struct port_ref){self->number, 0}).node
+                 : error_input(err, "the job has no rank %u", self->number);
+    fabric_free(job);
     return rc;
 }
 
@@ -172,17 +214,20 @@ static int move_to_host(const struct briefed *self, char *const *command, struct
 {
     const struct briefing *briefing = &self->briefing;
     struct testbed *testbed = NULL;
+    int number = find_host(self, err);
 
+    if (number < 0)
+        return number;
     if (briefing->terms.enters_host)
-        return host_exec(briefing->parts[PART_DIR], self->number, command, err);
+        return host_exec(briefing->parts[PART_DIR], (uint32_t)number, command, err);
     if (!briefing->parts[PART_TESTBED])
         return 0;
 
     int rc = testbed_parse("the testbed", briefing->parts[PART_TESTBED],
                            briefing->terms.lengths[PART_TESTBED], &testbed, err);
 
-    if (rc == 0 && self->number < testbed->host_count) {
-        const struct testbed_host *host = &testbed->hosts[self->number];
+    if (rc == 0 && (uint32_t)number < testbed->host_count) {
+        const struct testbed_host *host = &testbed->hosts[number];
 
         if (host->via && !(host->machine && briefing->terms.has_launcher))
             rc = exec_via(host->via, command, err);
@@ -199,6 +244,7 @@ enum exit_status rank_follow_briefing(char **argv)
     char **words = argv + 2 + is_placed;
     char mode[] = RANK_PLACED;
     char number[16];
+    struct quantity paths[FILE_PARTS];
     char *command[BRIEFING_WORDS_MAX + 4] = {argv[0], mode, number};
     int rc = is_placed ? parse_count(argv[2], &self.number, &err)
                        : environment_read_rank(&self.number, &err);
@@ -213,7 +259,12 @@ enum exit_status rank_follow_briefing(char **argv)
     if (!is_placed)
         rc = move_to_host(&self, command, &err);
     if (rc == 0)
-        rc = measure(&self, number, &err);
+        rc = set_environment(&self.briefing, number, paths, &err);
+    if (rc == 0)
+        rc = self.briefing.parts[PART_COMMAND] ? run_command(&self, &err)
+                                               : measure(&self, paths, &err);
+    if (rc == 0)
+        tell(&self, FOUND_ALL, 0, 0);
     if (rc < 0)
         reading_print((struct reading){self.number, FOUND_FAILURE, 0, (uint64_t)-rc, err.text});
     return rc < 0 ? EXIT_RUN_FAILED : EXIT_DONE;

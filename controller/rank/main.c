@@ -1,4 +1,4 @@
-/* weft-rank: one rank of `weft bench --engine live`. It obeys standard input, or a briefing. */
+/* weft-rank: one rank of the live engine. It obeys standard input, or a briefing. */
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "controller/engines/briefing.h"
-#include "controller/rank/orders.h"
+#include "controller/engines/orders.h"
 #include "controller/rank/rank.h"
 
 static int obey(struct rank *rank, const struct order *order, struct reply *reply)

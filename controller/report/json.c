@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "fabric/testbed.h"
+
 #define REPORT_VERSION 1
 
 static char *command_line;
@@ -118,4 +120,10 @@ json_t *report_circuit(const struct fabric *fabric, uint32_t circuit)
     return json_pack("{s:s, s:s, s:o, s:I}", "from", port_name(fabric->hosts, shown->from).text,
                      "to", port_name(fabric->hosts, shown->to).text, "rate_bps",
                      report_rate(shown->rate_bps), "latency_ns", (json_int_t)shown->latency_ns);
+}
+
+void report_add_testbed(json_t *report, const struct testbed *testbed)
+{
+    if (testbed)
+        json_object_set_new(report, "testbed", report_text(testbed->text));
 }

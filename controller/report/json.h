@@ -34,4 +34,9 @@ double circuit_utilisation(const struct circuit *circuit, double wire_bytes, dou
 /* A new object with the circuit's `from`, `to`, `rate_bps` and `latency_ns`. */
 json_t *report_circuit(const struct fabric *fabric, uint32_t circuit);
 
+struct testbed;
+
+/* Adds the file's text, unless @p testbed is NULL. */
+void report_add_testbed(json_t *report, const struct testbed *testbed);
+
 #endif

@@ -198,9 +198,13 @@ json_t *run_summary_json(const struct run *run, const struct run_summary *summar
         "makespan_s", report_number(summary->makespan_s), "commits", (json_int_t)run->repatch_count,
         "circuits_moved", (json_int_t)summary->circuits_moved, "skipped",
         (json_int_t)summary->skipped, "wrong", count_if(runner->is_checked, runner->wrong),
-        "frames_lost", count_if(is_measured, runner->frames_lost), "retransmits",
+        "frames_lost", count_if(runner_has_daemon(runner), runner->frames_lost), "retransmits",
         count_if(is_measured, runner->retransmits));
 
+    if (is_measured)
+        json_object_update_new(result, json_pack("{s:s, s:I}", "transport",
+                                                 transport_name(runner->engine.options.transport),
+                                                 "nic_drops", (json_int_t)runner->nic_drops));
     if (run->settings.book->store)
         json_object_update_new(result,
                                json_pack("{s:I, s:I}", "probes", (json_int_t)summary->probes,

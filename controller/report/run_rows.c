@@ -116,8 +116,10 @@ void run_print_row(FILE *out, const struct run *run, const struct run_summary *s
                 (uintmax_t)summary->reused);
     if (runner->is_checked)
         fprintf(out, "  wrong %ju", (uintmax_t)runner->wrong);
+    if (runner_has_daemon(runner))
+        fprintf(out, ", frames lost %ju", (uintmax_t)runner->frames_lost);
     if (runner->engine.ops->is_measured)
-        fprintf(out, ", frames lost %ju, dilation %g%s", (uintmax_t)runner->frames_lost,
-                runner->dilation, runner->host_limited ? ", host_limited" : "");
+        fprintf(out, ", dilation %g%s", runner->dilation,
+                runner->host_limited ? ", host_limited" : "");
     fputc('\n', out);
 }

@@ -1,133 +1,28 @@
 /*
- * Jobs on one daemon, side by side. Each runs freely, and the run's clock follows the slowest. What
+ * Jobs on one panel, side by side. Each runs freely, and the run's clock follows the slowest. What
  * a job has done past the time at which it is stopped does not count.
  */
 #include "controller/schedule/shift.h"
 
 #include <math.h>
-#include <sched.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/array.h"
-#include "controller/schedule/spans.h"
-#include "fabric/fabric_file.h"
+#include "controller/engines/status_interval.h"
+#include "controller/schedule/live_needs.h"
 
 /* How often to look at what wakes nobody: the light coming on, and a command's clock. */
 #define LOOK_INTERVAL_MS 20
-#define PANEL_SHRINK_MAX 1e9
 
 struct live_runner {
     struct live_run shared;
-    struct daemon_client events;
-    bool has_daemon;
-    int64_t lit_at; /* the last commit, on the wall clock */
     uint32_t jobs;
     struct pollfd *watched;
     size_t watched_capacity;
 };
 
-static int price_tempo(const struct tempo *tempo, struct price *price, struct error *err)
-{
-    struct workshop workshop = {tempo->shard, .traffic = tempo->traffic};
-    struct work work = {0};
-    int rc = workshop_open(&workshop, err);
-
-    if (rc == 0)
-        rc = work_prepare(&workshop, &tempo->spec, &work, err);
-    if (rc == 0)
-        rc = work_price(&work, price, err);
-    work_free(&work);
-    workshop_close(&workshop);
-    return rc;
-}
-
-/* Enough for a whole cluster of jobs like this one. */
-static int raise_dilation(struct runner *runner, const struct job *job, const struct shape *shape,
-                          uint32_t cores, struct error *err)
-{
-    const struct run_settings *settings = &runner->run->settings;
-    struct machine_costs costs = MACHINE_COSTS_GUESS;
-    const struct tempo *tempo;
-    struct price price;
-    int rc = tempo_find(settings->book, job, shape, DIV_ROUND_UP(shape->workers, shape->per_host),
-                        &tempo, err);
-
-    if (rc == 0)
-        rc = price_tempo(tempo, &price, err);
-    if (rc < 0)
-        return rc;
-    costs.cpu_ns_per_byte *=
-        fmin((double)settings->site->gpus / shape->workers, (double)settings->list->count);
-    runner->dilation = fmax(runner->dilation, dilation_choose(&costs, cores, tempo->shard, &price));
-    price_free(&price);
-    return 0;
-}
-
-static int choose_dilation(struct runner *runner, struct error *err)
-{
-    const struct run *run = runner->run;
-    struct menu menu = {0};
-    cpu_set_t cores;
-    int rc = 0;
-
-    runner->dilation = fmax(runner->engine.options.dilation, 1);
-    if (runner->engine.options.dilation != DILATION_AUTO)
-        return 0;
-    if (sched_getaffinity(0, sizeof(cores), &cores) != 0)
-        return error_system(err, "cannot count the cores");
-    for (size_t i = 0; i < run->settings.list->count && (rc == 0 || rc == -ERANGE); i++) {
-        const struct job_run *job = &run->jobs[i];
-
-        if (job->status == JOB_REJECTED || !job->job->model)
-            continue;
-        rc = menu_write(&menu, run->settings.book, job->job, &job->budget, &run->whole, err);
-        for (uint32_t k = 0; k < menu.count && rc == 0; k++)
-            rc = raise_dilation(runner, job->job, &menu.choices[k].shape,
-                                (uint32_t)CPU_COUNT(&cores), err);
-    }
-    menu_free(&menu);
-    return rc == -ERANGE ? 0 : rc;
-}
-
-/* A job on one host has no circuit, but its rank needs a port: there is a spare for each GPU. */
-static struct fabric as_daemon_has_it(const struct run *run, const struct fabric *whole)
-{
-    struct fabric shown = *whole;
-    double *shrink = &shown.settings.panel.shrink;
-
-    shown.settings.degree += run->settings.site->most_gpus;
-    *shrink = fmin(*shrink * run->settings.book->shrink, PANEL_SHRINK_MAX);
-    return shown;
-}
-
-static int start_daemon(struct live_runner *live, struct error *err)
-{
-    struct runner *runner = live->shared.runner;
-    struct patching unpatched;
-    struct fabric *empty = NULL;
-    int rc = patching_init(&unpatched, runner->run->settings.site, NULL, err);
-
-    if (rc == 0)
-        rc = patching_fabric(&unpatched, &empty, err);
-    if (rc == 0) {
-        struct fabric shown = as_daemon_has_it(runner->run, empty);
-
-        rc = live_engine.admit(&shown, err);
-        if (rc == 0)
-            rc = choose_dilation(runner, err);
-        if (rc == 0)
-            rc = daemon_start_private(&live->shared.daemon,
-                                      &(struct daemon_options){&shown, runner->dilation}, err);
-        live->has_daemon = rc == 0;
-    }
-    patching_free(&unpatched);
-    fabric_free(empty);
-    return rc;
-}
-
-/* Starts the daemon on first use. */
-static int require_daemon(struct runner *runner, struct error *err)
+/* Opens the panel on first use. */
+static int require_panel(struct runner *runner, struct error *err)
 {
     if (runner->state)
         return 0;
@@ -136,86 +31,33 @@ static int require_daemon(struct runner *runner, struct error *err)
 
     if (!live)
         return error_no_memory(err);
-    *live = (struct live_runner){{runner, .salt = runner->run->settings.seed}, {.socket = -1}};
+    live->shared = (struct live_run){runner, .salt = runner->run->settings.seed};
     runner->is_checked = true;
-
-    int rc = start_daemon(live, err);
-
-    if (rc == 0)
-        rc = daemon_connect(&live->events, live->shared.daemon.dir, err);
-    if (rc == 0)
-        rc = daemon_call(&live->events, "subscribe", NULL, NULL, err);
-    if (rc == 0)
-        run_note(runner->run,
-                 "dilation %g: a second of a model's time takes %.3g s; see weft ctl --dir %s",
-                 runner->dilation, runner->dilation / runner->run->settings.book->shrink,
-                 live->shared.daemon.dir);
-    return rc;
+    return live_panel_open(&live->shared.panel, runner, err);
 }
 
 static int live_patch(struct runner *runner, const struct fabric *whole, bool ahead,
                       struct error *err)
 {
-    int rc = require_daemon(runner, err);
-
-    if (rc < 0)
-        return rc;
-
+    int rc = require_panel(runner, err);
     struct live_runner *live = runner->state;
-    struct daemon_client *client = &live->shared.daemon.client;
-    struct fabric shown = as_daemon_has_it(runner->run, whole);
-    char *text = fabric_file_text(&shown);
-    json_t *result = NULL;
 
-    rc = text ? daemon_call(client, "stage", json_pack("{s:s}", "fabric", text), NULL, err)
-              : error_no_memory(err);
-    if (rc == 0 && !ahead)
-        rc = daemon_call(client, "commit", NULL, &result, err);
-    if (result)
-        live->lit_at = clock_now() + daemon_wait_ns(result);
-    json_decref(result);
-    free(text);
-    return rc;
+    return rc < 0 ? rc : live_panel_patch(&live->shared.panel, whole, ahead, err);
 }
 
-static bool is_own_circuit(const struct span *span, const json_t *listed, struct circuit *circuit)
-{
-    const char *sender = json_string_value(json_object_get(listed, "from"));
-
-    for (uint32_t i = 0; sender && i < span->lease.shard->circuit_count; i++) {
-        circuit->from = lease_port(&span->lease, span->lease.shard->circuits[i].from);
-        circuit->to = lease_port(&span->lease, span->lease.shard->circuits[i].to);
-        if (strcmp(sender, port_name(FABRIC_HOSTS_MAX, circuit->from).text) == 0)
-            return true;
-    }
-    return false;
-}
-
-/* Gives the frames ever dropped on the shift's circuits, and ends it if one of them is cut. */
+/* Gives the frames ever lost on the shift's circuits, and ends it if one of them is cut. */
 static int inspect(struct live_runner *live, struct shift *shift, uint64_t *drops,
                    struct error *err)
 {
-    json_t *status = NULL;
-    int rc = daemon_call(&live->shared.daemon.client, "status", NULL, &status, err);
-    const json_t *circuits = json_object_get(status, "circuits");
+    struct lease_health health;
+    int rc = live_panel_inspect(&live->shared.panel, &shift->span->lease, &health, err);
 
-    *drops = 0;
-    for (size_t i = 0; i < json_array_size(circuits); i++) {
-        const json_t *listed = json_array_get(circuits, i);
-        const char *state = json_string_value(json_object_get(listed, "state"));
-        struct circuit circuit;
-
-        if (!is_own_circuit(shift->span, listed, &circuit))
-            continue;
-        for (enum drop_reason reason = 0; reason < DROP_REASONS; reason++)
-            *drops += (uint64_t)json_integer_value(
-                json_object_get(json_object_get(listed, "drops"), drop_reason_name(reason)));
-        if (state && strcmp(state, "cut") == 0 && shift->phase != SHIFT_OVER) {
-            shift->span->cut = circuit;
-            shift_abandon(shift, &live->shared, SPAN_CUT);
-        }
+    /* Remote ranks come and go unseen, and their neighbours' greetings are no job's frames. */
+    *drops = health.drops - (live_run_is_remote(&live->shared) ? health.drops_for_no_client : 0);
+    if (health.is_cut && shift->phase != SHIFT_OVER) {
+        shift->span->cut = health.cut;
+        shift_abandon(shift, &live->shared, SPAN_CUT);
     }
-    json_decref(status);
     return rc;
 }
 
@@ -236,25 +78,23 @@ static struct port_ref spare_port(const struct run *run, uint32_t host)
 
 static int live_start(struct runner *runner, struct span *span, struct error *err)
 {
-    struct price price = {0};
-    int rc = require_daemon(runner, err);
+    uint64_t chain_crossings = 0;
+    int rc = require_panel(runner, err);
 
-    if (rc == 0 && span->tempo->traffic)
-        rc = price_tempo(span->tempo, &price, err);
+    if (rc == 0)
+        rc = live_chain_crossings(span->tempo, &chain_crossings, err);
     if (rc < 0)
         return rc;
 
     struct live_runner *live = runner->state;
     struct shift *shift = ARRAY_NEW(struct shift, 1);
-    uint64_t chain_crossings = price.chain_crossings;
 
-    price_free(&price);
     if (!shift)
         return error_no_memory(err);
     *shift = (struct shift){span, *span->lease.shard, .chain_crossings = chain_crossings};
     shift->placed.job = (struct job_placement){++live->jobs, runner->dilation, span->lease.ports};
     if (span->lease.ports) {
-        shift->lit_at = live->lit_at;
+        shift->lit_at = live->shared.panel.lit_at;
     } else {
         shift->lone_port = spare_port(runner->run, span->where.parts[0].host);
         shift->placed.job.ports = &shift->lone_port;
@@ -266,25 +106,13 @@ static int live_start(struct runner *runner, struct span *span, struct error *er
 static int take_events(struct live_runner *live, struct error *err)
 {
     const struct run *run = live->shared.runner->run;
-    bool was_cut = false;
+    int rc = live_panel_hear(&live->shared.panel, err);
+    bool was_cut = rc > 0;
     uint64_t drops;
-    int rc = 0;
 
-    while (rc == 0) {
-        json_t *message = NULL;
-
-        rc = daemon_receive(&live->events, clock_now(), &message, err);
-
-        const char *event =
-            json_string_value(json_object_get(json_object_get(message, "params"), "event"));
-
-        was_cut |= event && strcmp(event, "cut") == 0;
-        json_decref(message);
-    }
-    rc = rc == -ETIMEDOUT ? 0 : rc;
-    for (size_t i = 0; i < run->running_count && was_cut && rc == 0; i++)
+    for (size_t i = 0; i < run->running_count && was_cut && rc >= 0; i++)
         rc = inspect(live, run->running[i]->runner_state, &drops, err);
-    return rc;
+    return MIN(rc, 0);
 }
 
 static int await_news(struct live_runner *live, struct error *err)
@@ -294,7 +122,7 @@ static int await_news(struct live_runner *live, struct error *err)
 
     if (!ARRAY_RESERVE(live->watched, live->watched_capacity, run->whole.free_gpus + 1))
         return error_no_memory(err);
-    live->watched[count++] = (struct pollfd){live->events.socket, POLLIN};
+    live->watched[count++] = (struct pollfd){live->shared.panel.events.socket, POLLIN};
     for (size_t i = 0; i < run->running_count; i++) {
         const struct shift *shift = run->running[i]->runner_state;
 
@@ -302,6 +130,8 @@ static int await_news(struct live_runner *live, struct error *err)
             live->watched[count++] = shift->crew.sockets[rank];
         if (shift->phase == SHIFT_COMMAND)
             live->watched[count++] = (struct pollfd){shift->command.end};
+        if (shift->phase == SHIFT_REMOTE)
+            live->watched[count++] = (struct pollfd){shift->remote.ranks.output, POLLIN};
     }
     poll(live->watched, count, LOOK_INTERVAL_MS);
     return crew_interrupted ? error_set(err, EINTR, "interrupted") : take_events(live, err);
@@ -322,7 +152,8 @@ static int step_shifts(struct live_runner *live, struct error *err)
 
         rc = shift_step(shift, &live->shared, err);
         /* Until all have joined, greetings to the ranks that are still starting are dropped. */
-        if (rc == 0 && shift->phase == SHIFT_ORDERED && !shift->has_joined) {
+        if (rc == 0 && !shift->has_joined && shift->span->tempo->traffic &&
+            (shift->phase == SHIFT_ORDERED || shift->phase == SHIFT_REMOTE)) {
             shift->has_joined = true;
             rc = inspect(live, shift, &shift->drops_before, err);
         }
@@ -380,7 +211,7 @@ static void live_stop(struct runner *runner, struct span *span)
     if (!shift)
         return;
     /* Without its processes it may drop heartbeats, which are no running job's frames. */
-    if (shift->has_joined && shift->crew.size &&
+    if (shift->has_joined && (shift->phase != SHIFT_OVER || shift->outcome == SPAN_DONE) &&
         inspect(runner->state, shift, &drops, &(struct error){0}) == 0)
         runner->frames_lost += drops - shift->drops_before;
     shift_free(shift);
@@ -393,14 +224,10 @@ static double number_at(const json_t *object, const char *key)
 }
 
 /* A command brings no evidence of its own, so then the daemon's alone decides. */
-static void judge_machine(struct live_runner *live)
+static bool slowed_local_ranks(struct live_runner *live, const json_t *status)
 {
     struct evidence *evidence = &live->shared.evidence;
     const struct thread_usage *ranks = &live->shared.ranks;
-    json_t *status = NULL;
-
-    daemon_call(&live->shared.daemon.client, "status", NULL, &status, &(struct error){0});
-
     const json_t *daemon = json_object_get(status, "forwarder");
 
     evidence->cores = 1; /* it has no CPU time to share among them: jobs overlap */
@@ -409,10 +236,26 @@ static void judge_machine(struct live_runner *live)
         (double)(ranks->cpu_ns + ranks->wait_ns) / fmax((double)ranks->turns, 1) +
         (number_at(daemon, "cpu_ns") + number_at(daemon, "run_queue_ns")) /
             fmax(number_at(daemon, "turns"), 1);
-    live->shared.runner->host_limited =
-        evidence->wall_ns > 0
-            ? evidence_host_delay_ns(evidence) > HOST_DELAY_SHARE_MAX * evidence->wall_ns
-            : json_is_true(json_object_get(status, "host_limited"));
+    return evidence->wall_ns > 0
+               ? evidence_host_delay_ns(evidence) > HOST_DELAY_SHARE_MAX * evidence->wall_ns
+               : json_is_true(json_object_get(status, "host_limited"));
+}
+
+static void judge_machine(struct live_runner *live)
+{
+    struct live_run *shared = &live->shared;
+    struct runner *runner = shared->runner;
+    json_t *status = NULL;
+
+    if (shared->panel.has_daemon)
+        daemon_call(&shared->panel.daemon.client, "status", NULL, &status, &(struct error){0});
+    runner->nic_drops += status_count(status, "nic_drops");
+    if (live_run_is_remote(shared) && shared->evidence.wall_ns > 0)
+        runner->host_limited =
+            shared->beyond_model_ns > HOST_DELAY_SHARE_MAX * shared->evidence.wall_ns;
+    else
+        runner->host_limited = slowed_local_ranks(live, status);
+    runner->host_limited |= runner->nic_drops > 0;
     json_decref(status);
 }
 
@@ -422,11 +265,8 @@ static void live_close(struct runner *runner)
 
     if (!live)
         return;
-    daemon_disconnect(&live->events);
-    if (live->has_daemon) {
-        judge_machine(live);
-        daemon_stop_private(&live->shared.daemon);
-    }
+    judge_machine(live);
+    live_panel_close(&live->shared.panel);
     free(live->watched);
     free(live);
     runner->state = NULL;

@@ -34,8 +34,16 @@ struct runner {
     uint64_t wrong;
     uint64_t retransmits;
     uint64_t frames_lost; /* on the circuits of running jobs */
+    uint64_t nic_drops;
     bool host_limited;
+    bool has_bad_input; /* that a rank found, and its job failed for */
 };
+
+static inline bool runner_has_daemon(const struct runner *runner)
+{
+    return runner->engine.ops->is_measured &&
+           runner->run->settings.site->options.settings.panel.kind != PANEL_EXTERNAL;
+}
 
 extern const struct runner_ops virtual_runner; /* for the model and sim engines */
 extern const struct runner_ops live_runner;

@@ -21,9 +21,17 @@ static int64_t time_after(const struct shift *shift, const struct live_run *live
 
 int64_t shift_clock(const struct shift *shift, const struct live_run *live)
 {
-    if (shift->phase == SHIFT_COMMAND)
+    if (shift->phase == SHIFT_COMMAND ||
+        (shift->phase == SHIFT_REMOTE && shift->span->owner->job->command))
         return time_after(shift, live, (double)(clock_now() - shift->started_at));
     return shift->phase == SHIFT_OVER ? shift->over_at : last_end(shift);
+}
+
+static void end_processes(struct shift *shift)
+{
+    crew_stop(&shift->crew);
+    job_command_stop(&shift->command);
+    remote_job_stop(&shift->remote);
 }
 
 void shift_abandon(struct shift *shift, const struct live_run *live, enum span_state outcome)
@@ -35,29 +43,53 @@ void shift_abandon(struct shift *shift, const struct live_run *live, enum span_s
                          : shift_clock(shift, live);
     shift->phase = SHIFT_OVER;
     shift->outcome = outcome;
-    crew_stop(&shift->crew);
-    job_command_stop(&shift->command);
+    end_processes(shift);
 }
 
 void shift_free(struct shift *shift)
 {
-    crew_stop(&shift->crew);
-    job_command_stop(&shift->command);
+    end_processes(shift);
     free(shift->ends);
     free(shift);
 }
 
-static int launch(struct shift *shift, const struct live_run *live, struct error *err)
+static int launch_remote(struct shift *shift, struct live_run *live,
+                         const struct workshop *workshop, struct error *err)
+{
+    const struct span *span = shift->span;
+    const char *beside = live->runner->run->settings.list->folder;
+    struct engine_options options = live->runner->engine.options;
+    char folder[PATH_MAX];
+    const struct assignment assignment = {&options,
+                                          workshop,
+                                          span->tempo->spec,
+                                          live->salt,
+                                          live->panel.has_daemon ? live->panel.daemon.dir : NULL,
+                                          span->owner->job->command,
+                                          folder};
+
+    shift->phase = SHIFT_REMOTE;
+    if (assignment.command && !realpath(beside, folder))
+        return error_system(err, "cannot find %s", beside);
+    options.iterations = (uint32_t)MIN(span->wanted, UINT32_MAX);
+    live->salt += options.iterations;
+    return remote_job_start(&shift->remote, live->runner, &assignment, err);
+}
+
+static int launch(struct shift *shift, struct live_run *live, struct error *err)
 {
     const struct workshop workshop = {&shift->placed, .traffic = shift->span->tempo->traffic};
+    const struct private_daemon *daemon = &live->panel.daemon;
     char **words = shift->span->owner->job->command;
 
-    shift->phase = words ? SHIFT_COMMAND : SHIFT_JOINING;
     shift->started_at = clock_now();
+    if (live_run_is_remote(live))
+        return launch_remote(shift, live, &workshop, err);
+    shift->phase = words ? SHIFT_COMMAND : SHIFT_JOINING;
     if (words)
         return job_command_start(&shift->command, words, live->runner->run->settings.list->folder,
-                                 live->daemon.dir, &shift->placed, err);
-    return crew_launch(&shift->crew, &live->daemon, &workshop, shift->placed.job.id, err);
+                                 daemon->dir, &shift->placed, err);
+    return crew_launch(&shift->crew, daemon, &workshop, shift->placed.job.id, err);
 }
 
 static void give_order(struct shift *shift, enum order_kind kind)
@@ -143,6 +175,25 @@ static int follow_order(struct shift *shift, struct live_run *live, struct error
     return rc;
 }
 
+static int follow_remote(struct shift *shift, struct live_run *live, struct error *err)
+{
+    const struct runner *runner = live->runner;
+    const struct tempo *tempo = shift->span->tempo;
+    double model_ns = tempo->iteration_ns * runner->dilation / runner->run->settings.book->shrink;
+    int rc = remote_job_collect(&shift->remote, err);
+
+    for (const struct reported_iteration *done;
+         rc == 0 && (done = remote_job_iteration(&shift->remote, shift->end_count));) {
+        shift->iteration_wall_ns = done->wall_ns;
+        if (tempo->traffic) {
+            live->evidence.wall_ns += done->wall_ns;
+            live->beyond_model_ns += fmax(done->wall_ns - model_ns, 0);
+        }
+        rc = finish_iteration(shift, live, err);
+    }
+    return rc;
+}
+
 static int step(struct shift *shift, struct live_run *live, struct error *err)
 {
     int rc;
@@ -154,6 +205,8 @@ static int step(struct shift *shift, struct live_run *live, struct error *err)
         rc = job_command_poll(&shift->command, err);
         shift->iteration_wall_ns = (double)(clock_now() - shift->started_at);
         return rc <= 0 ? rc : finish_iteration(shift, live, err);
+    case SHIFT_REMOTE:
+        return follow_remote(shift, live, err);
     case SHIFT_OVER:
         return 0;
     default:
@@ -177,6 +230,7 @@ int shift_step(struct shift *shift, struct live_run *live, struct error *err)
         *err = shift->failure;
         return rc;
     }
+    live->runner->has_bad_input |= rc == -EINVAL;
     if (rc < 0)
         shift_abandon(shift, live, SPAN_FAILED);
     return 0;

@@ -8,25 +8,33 @@
 #include "controller/engines/crew.h"
 #include "controller/engines/dilation.h"
 #include "controller/schedule/job_command.h"
-#include "controller/schedule/runner.h"
+#include "controller/schedule/live_panel.h"
+#include "controller/schedule/remote_job.h"
 
 enum shift_phase {
     SHIFT_DARK,
     SHIFT_JOINING,
     SHIFT_ORDERED, /* its ranks carry out `order` */
     SHIFT_COMMAND,
+    SHIFT_REMOTE, /* its ranks, or its command, run by themselves */
     SHIFT_OVER,
 };
 
 /* What all shifts of a run share, and add to. */
 struct live_run {
     struct runner *runner;
-    struct private_daemon daemon;
+    struct live_panel panel;
     uint64_t salt;
     bool is_starting_ranks;   /* which takes the cores, so no iteration begins meanwhile */
     struct evidence evidence; /* summed over all iterations */
     struct thread_usage ranks;
+    double beyond_model_ns; /* of remote ranks' wall time, who bring no other evidence */
 };
+
+static inline bool live_run_is_remote(const struct live_run *live)
+{
+    return engine_options_are_remote(&live->runner->engine.options);
+}
 
 struct shift {
     struct span *span;
@@ -39,6 +47,7 @@ struct shift {
     struct order order;
     struct crew crew;
     struct job_command command;
+    struct remote_job remote;
     int64_t started_at; /* the iteration, on the wall clock */
     double iteration_wall_ns;
     bool has_joined;

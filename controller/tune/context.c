@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/hash_text.h"
-#include "controller/report/json.h"
+#include "base/plain_text.h"
 #include "topologies/specs.h"
 
 #define MILLIONTHS 1e6
@@ -46,13 +46,10 @@ static void describe_device(const struct plan_request *request, char *text, size
                                 device->links,
                                 device->host_bps,
                                 device->host_memory_bytes};
-    json_t *name = report_text(device->name);
 
     for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
         digest = hash_add(digest, numbers[i]);
-    snprintf(text, size, "%u x %s #%08" PRIx32, gpus, name ? json_string_value(name) : "",
-             (uint32_t)digest);
-    json_decref(name);
+    snprintf(text, size, "%u x %s #%08" PRIx32, gpus, plain(device->name).text, (uint32_t)digest);
 }
 
 static void describe_engine(const struct tune_job *job, char *text, size_t size)
@@ -114,7 +111,7 @@ json_t *context_job_name(const struct tune_job *job, const struct trial *trial)
                          : hypers_find(&job->hypers, "batch") == (int)i)
             fprintf(out, " %s=%.15g", job->hypers.list[i].name, trial->hypers[i]);
 
-    json_t *name = fclose(out) == 0 ? report_text(text) : NULL;
+    json_t *name = fclose(out) == 0 ? json_string(plain(text).text) : NULL;
 
     free(text);
     return name;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "controller/engines/remote_hosts.h"
 #include "controller/tune/layouts.h"
 
 /* The synthetic score's constants. docs/tuning.md states the function. */

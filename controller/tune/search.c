@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "controller/report/progress.h"
 
 /* If this many random setups are all refused, a v2 trial takes the default. */
 #define SAMPLES_MAX 64
@@ -83,8 +82,9 @@ static int train(struct search *search, struct contender *contender, struct erro
     struct epoch epoch = {0};
     int rc = 0;
 
-    progress_topic("%s: trial %u of %u, epoch %u", method_names[search->method], trial->number,
-                   search->contender_count, trial->epochs + 1);
+    if (search->progress)
+        search->progress("%s: trial %u of %u, epoch %u", method_names[search->method],
+                         trial->number, search->contender_count, trial->epochs + 1);
     if (search->method == METHOD_EXHAUSTIVE && tuner->phase != TUNER_SETTLED)
         rc = tuner_exhaust(tuner, trial, err);
     if (rc == 0)

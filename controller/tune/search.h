@@ -22,13 +22,14 @@ struct contender {
     double merit;
 };
 
-/* Start with the first five set. search_close() is safe after any result. */
+/* Start with the first six set. search_close() is safe after any result. */
 struct search {
     struct trainer *trainer;
     struct store *store; /* only pipetune uses it */
     enum method method;
     struct hyperband hyperband;
     uint64_t seed;
+    void (*progress)(const char *format, ...) PRINTF_LIKE(1, 2); /* may be NULL */
 
     struct contender *contenders;
     uint32_t contender_count;

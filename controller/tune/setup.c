@@ -9,30 +9,24 @@
 
 #define MIB(count) ((uint64_t)(count) << 20)
 #define WORKER_HALVINGS 2
-#define KNOB_NAME_MAX 32
 
 static const char *const knob_names[KNOB_COUNT] = {"workers", "savings", "ring-ports",
                                                    "algo",    "bucket",  "slice"};
 static const char *const knob_keys[KNOB_COUNT] = {"workers", "savings",      "ring_ports",
                                                   "algo",    "bucket_bytes", "slice_bytes"};
 
+static int add_knob(const char *text, void *field, struct error *err)
+{
+    int knob = parse_choice(text, knob_names, KNOB_COUNT, err);
+
+    if (knob >= 0)
+        *(unsigned *)field |= KNOB_BIT(knob);
+    return knob;
+}
+
 int parse_knobs(const char *text, void *field, struct error *err)
 {
-    do {
-        char name[KNOB_NAME_MAX];
-        int length = (int)strcspn(text, ", ");
-
-        snprintf(name, sizeof(name), "%.*s", length, text);
-
-        int knob = parse_choice(name, knob_names, KNOB_COUNT, err);
-
-        if (knob < 0)
-            return knob;
-        *(unsigned *)field |= KNOB_BIT(knob);
-        text += length;
-        text += strspn(text, ", ");
-    } while (*text);
-    return 0;
+    return parse_each(text, add_knob, field, err);
 }
 
 static uint32_t index_of(const struct space *space, enum knob knob, uint64_t value)

@@ -3,8 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define SAVING_WORD_MAX 32
-
 static const char *const pipeline_names[] = {[PIPELINE_1F1B] = "1f1b", [PIPELINE_GPIPE] = "gpipe"};
 
 const char *savings_name(unsigned savings)
@@ -22,27 +20,25 @@ const char *pipeline_name(enum pipeline_order order)
     return pipeline_names[order];
 }
 
-int parse_savings(const char *text, void *field, struct error *err)
+static int add_saving(const char *text, void *field, struct error *err)
 {
     /* In the order of their bits. */
     static const char *const words[] = {"d2d", "recompute", "host", "none"};
+    int index = parse_choice(text, words, ARRAY_SIZE(words), err);
+
+    if (index >= 0)
+        *(unsigned *)field |= 1U << index;
+    return index;
+}
+
+int parse_savings(const char *text, void *field, struct error *err)
+{
     const unsigned none = SAVINGS_ALL + 1;
     unsigned listed = 0;
+    int rc = parse_each(text, add_saving, &listed, err);
 
-    do {
-        char word[SAVING_WORD_MAX];
-        int length = (int)strcspn(text, ", ");
-
-        snprintf(word, sizeof(word), "%.*s", length, text);
-
-        int index = parse_choice(word, words, ARRAY_SIZE(words), err);
-
-        if (index < 0)
-            return index;
-        listed |= 1U << index;
-        text += length;
-        text += strspn(text, ", ");
-    } while (*text);
+    if (rc < 0)
+        return rc;
     if (listed > none)
         return error_input(err, "'none' cannot be listed with a saving");
     *(unsigned *)field = SAVINGS_ALL & ~listed;

@@ -7,6 +7,12 @@
 
 #include "controller/daemon/launch.h"
 
+void require_root(void)
+{
+    if (geteuid() != 0)
+        cr_skip_test("namespaces need root");
+}
+
 void require_program(const char *name)
 {
     if (run("command -v %s", name).status)

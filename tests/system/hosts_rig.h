@@ -7,8 +7,9 @@
 /* Runs `weft up` with these arguments, and has the fabric taken down when the test ends. */
 void hosts_rig_start(const char *arguments);
 
-/* Skips the test, saying why, unless the program is installed. */
+/* These skip the test, and say why, where what they name is missing. */
 void require_program(const char *name);
+void require_root(void);
 
 /* Asserts exit status 0, and returns standard output. */
 const char *succeed(const char *command);

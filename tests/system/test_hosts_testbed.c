@@ -1,39 +1,9 @@
 /* Testbeds whose NICs are veth pairs, in namespaces that end with each test. */
-#include <unistd.h>
-
-#include "tests/system/rig.h"
-
-#define LAB WEFT_SOURCE_DIR "/tests/system/lab"
-
-/* Host N is namespace nN. Its port P is ethP, and the daemon's end of that cable is dNP. */
-static const char helpers[] =
-    "export WEFT_DIR=$PWD/panel\n"
-    "cable() {\n"
-    "    ip link add $3 mtu ${MTU-9000} up type veth peer eth$2 mtu ${MTU-9000} netns n$1\n"
-    "    ip -n n$1 link set eth$2 up\n"
-    "    ip netns exec n$1 ethtool -K eth$2 tx off >/dev/null\n"
-    "}\n"
-    "cable_all() { for n in 0 1 2; do cable $n 0 d${n}0; cable $n 1 d${n}1; done; }\n"
-    "set +e\n";
-
-static struct outcome in_lab(const char *script)
-{
-    if (geteuid() != 0 || run("unshare --net --mount true && command -v ip ethtool ping").status)
-        cr_skip_test("a lab of namespaces needs root, iproute2, ethtool and ping");
-    return run("bash " LAB "/lab.sh '. %s'",
-               scratch_file("script", format_text("%s%s", helpers, script)));
-}
+#include "tests/system/lab/lab.h"
 
 static void write_testbed(const char *kind)
 {
-    const char *text = "weft: 1\nhosts:\n";
-
-    for (int host = 0; host < 3; host++)
-        text = format_text("%s  - via: [ip, netns, exec, n%d]\n    ports:\n"
-                           "      - {interface: eth0, daemon: '%s:d%d0'}\n"
-                           "      - {interface: eth1, daemon: '%s:d%d1'}\n",
-                           text, host, kind, host, kind, host);
-    scratch_file("lab.yaml", text);
+    lab_write("", LAB_VIA, format_text("interface: ethP, daemon: %s:dNP", kind));
 }
 
 #define ADDRESS_PORT_0 "for n in 0 1 2; do ip -n n$n addr add 10.9.0.1$n/24 dev eth0; done\n"
@@ -45,12 +15,13 @@ static void assert_serves_two_topologies(const char *kind, const char *mtu)
     scratch_file("first.yaml", "weft: 1\nhosts: 3\nlinks: [h0.0 -- h1.0]\n");
     scratch_file("second.yaml", "weft: 1\nhosts: 3\nlinks: [h0.0 -- h2.0]\n");
 
-    struct outcome outcome = in_lab(format_text(
-        "MTU=%s cable_all; " ADDRESS_PORT_0
-        "weft up first.yaml --mtu %s --testbed lab.yaml >&2 && " PING(
-            1) " &&\n"
-               "weft ctl apply second.yaml --mtu %s >&2 && " PING(2) " && weft ctl --json status",
-        mtu, mtu, mtu));
+    struct outcome outcome =
+        lab_run("ping", format_text("MTU=%s cable_all; " ADDRESS_PORT_0
+                                    "weft up first.yaml --mtu %s --testbed lab.yaml >&2 && " PING(
+                                        1) " &&\n"
+                                           "weft ctl apply second.yaml --mtu %s >&2 && " PING(
+                                               2) " && weft ctl --json status",
+                                    mtu, mtu, mtu));
     const json_t *status = json_output(outcome);
     const json_t *circuit = json_array_get(json_object_get(status, "circuits"), 0);
 
@@ -67,8 +38,7 @@ Test(testbed, one_file_serves_two_topologies_over_af_packet)
 
 Test(testbed, one_file_serves_two_topologies_over_af_xdp)
 {
-    if (run("python3 -c 'import socket; socket.socket(44, socket.SOCK_RAW)'").status)
-        cr_skip_test("this kernel or user has no AF_XDP sockets");
+    require_af_xdp();
     assert_serves_two_topologies("af_xdp", "1500");
 }
 
@@ -83,9 +53,10 @@ Test(testbed, one_nic_carries_a_port_on_each_vlan)
                  "    - {device: af_packet:eth1, daemon: af_packet:d11}\n");
 
     /* The doctor's frames cross the daemon as they would an external panel. */
-    struct outcome outcome =
-        in_lab("cable_all; weft doctor --testbed lab.yaml && weft up ring:2 --testbed lab.yaml &&\n"
-               "weft doctor ring:2 --testbed lab.yaml | tail -1");
+    struct outcome outcome = lab_run(
+        "ping",
+        "cable_all; weft doctor --testbed lab.yaml && weft up ring:2 --testbed lab.yaml &&\n"
+        "weft doctor ring:2 --testbed lab.yaml | tail -1");
 
     cr_assert_eq(outcome.status, 0, "%s%s", outcome.out, outcome.err);
     assert_contains(outcome.out, "8 of 8 directions");
@@ -97,10 +68,10 @@ Test(testbed, frames_that_a_nic_drops_mark_the_run)
     write_testbed("af_packet");
 
     /* At this rate the circuit takes next to nothing, and the NIC's ring overflows. */
-    const json_t *status = json_output(
-        in_lab("cable_all; " ADDRESS_PORT_0 "weft up ring:3 --rate 10k --testbed lab.yaml >&2\n"
-               "weft exec h0 -- ping -b -q -l 3000 -c 3000 -w 1 10.9.0.255 >&2\n"
-               "weft ctl --json status"));
+    const json_t *status = json_output(lab_run(
+        "ping", "cable_all; " ADDRESS_PORT_0 "weft up ring:3 --rate 10k --testbed lab.yaml >&2\n"
+                "weft exec h0 -- ping -b -q -l 3000 -c 3000 -w 1 10.9.0.255 >&2 || true\n"
+                "weft ctl --json status"));
 
     cr_assert_gt(json_number_at(status, "nic_drops"), 1000);
     cr_assert(json_is_true(json_object_get(status, "host_limited")));
@@ -110,9 +81,9 @@ Test(testbed, the_doctor_names_a_swapped_pair_once)
 {
     write_testbed("af_packet");
 
-    struct outcome outcome =
-        in_lab("cable 0 0 d00; cable 0 1 d20; cable 1 0 d10; cable 1 1 d11; cable 2 0 d01\n"
-               "cable 2 1 d21; weft doctor --testbed lab.yaml");
+    struct outcome outcome = lab_run(
+        "ping", "cable 0 0 d00; cable 0 1 d20; cable 1 0 d10; cable 1 1 d11; cable 2 0 d01\n"
+                "cable 2 1 d21; weft doctor --testbed lab.yaml");
 
     assert_fails(outcome, 1, "1 of the checks failed");
     assert_contains(outcome.out,
@@ -123,11 +94,12 @@ Test(testbed, the_doctor_names_a_swapped_pair_once)
 Test(testbed, mismatched_mtu_gets_its_remedy)
 {
     write_testbed("af_packet");
-    assert_fails(in_lab("cable_all; ip link set d11 mtu 1500; weft up ring:3 --testbed lab.yaml"),
-                 2, "ip link set d11 mtu 9000");
+    assert_fails(
+        lab_run("ping", "cable_all; ip link set d11 mtu 1500; weft up ring:3 --testbed lab.yaml"),
+        2, "ip link set d11 mtu 9000");
 
-    struct outcome doctor =
-        in_lab("cable_all; ip -n n1 link set eth0 mtu 1500; weft doctor --testbed lab.yaml");
+    struct outcome doctor = lab_run(
+        "ping", "cable_all; ip -n n1 link set eth0 mtu 1500; weft doctor --testbed lab.yaml");
 
     cr_assert_eq(doctor.status, 1);
     assert_contains(doctor.out, "ip link set eth0 mtu 9000");
@@ -147,23 +119,17 @@ Test(testbed, a_fabric_that_it_cannot_carry_is_refused)
 
 static void write_panel(const char *hook)
 {
-    const char *text = format_text("weft: 1\n%s\nhosts:\n", hook);
-
-    for (int host = 0; host < 3; host++)
-        text = format_text("%s  - {via: [ip, netns, exec, n%d], ports: [{interface: eth0, label: "
-                           "n%d/eth0}, {interface: eth1, label: n%d/eth1}]}\n",
-                           text, host, host, host);
-    scratch_file("lab.yaml", text);
+    lab_write(hook, LAB_VIA, "interface: ethP, label: nN/ethP");
 }
 
 Test(external, a_hook_lays_each_fabric_and_its_links_are_checked)
 {
-    write_panel("hook: [bash, " LAB "/lay.sh]");
-    scratch_file("line.yaml", "weft: 1\nhosts: 3\nlinks: [h0 -- h2, h2 -- h1]\n");
+    write_panel(LAB_HOOK);
 
-    struct outcome outcome = in_lab("weft up ring:3 --panel external --testbed lab.yaml &&\n"
-                                    "weft up line.yaml --panel external --testbed lab.yaml &&\n"
-                                    "weft doctor --testbed lab.yaml && test ! -e panel");
+    struct outcome outcome =
+        lab_run("ping", "weft up ring:3 --panel external --testbed lab.yaml &&\n"
+                        "weft up line.yaml --panel external --testbed lab.yaml &&\n"
+                        "weft doctor --testbed lab.yaml && test ! -e panel");
 
     cr_assert_eq(outcome.status, 0, "%s%s", outcome.out, outcome.err);
     assert_contains(outcome.out, "6 circuits are patched and checked");
@@ -175,9 +141,10 @@ Test(external, without_a_hook_it_prints_the_list_and_names_wrong_links)
     write_panel("");
     scratch_file("pair.yaml", "weft: 1\nhosts: 3\nlinks: [h0.0 -- h1.0]\n");
 
-    struct outcome outcome =
-        in_lab("printf '%s\\n' 'h0.0 -- h2.0' 'h1.0 -- h2.1' | WEFT_MTU=9000 bash " LAB "/lay.sh\n"
-               "weft up pair.yaml --panel external --testbed lab.yaml");
+    struct outcome outcome = lab_run(
+        "ping",
+        "printf '%s\\n' 'h0.0 -- h2.0' 'h1.0 -- h2.1' | WEFT_MTU=9000 bash " LAB_FOLDER "/lay.sh\n"
+        "weft up pair.yaml --panel external --testbed lab.yaml");
 
     assert_fails(outcome, 1, "h0.0 -- h1.0 n0/eth0 n1/eth0\n");
     assert_contains(outcome.err, "h0.0 (n0/eth0) should hear h1.0 (n1/eth0), but hears h2.0");

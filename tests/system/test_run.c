@@ -2,7 +2,8 @@
 #include <math.h>
 #include <signal.h>
 
-#include "tests/system/rig.h"
+#include "tests/system/hosts_rig.h"
+#include "tests/system/lab/lab.h"
 
 #define EXAMPLES WEFT_SOURCE_DIR "/examples/"
 #define CHECKER WEFT_SOURCE_DIR "/scripts/check-run.py"
@@ -148,6 +149,16 @@ Test(run, bad_input_is_refused)
     assert_fails(run("weft run paper:5 --hosts 2 --engine sim"), 2, "--engine model");
     assert_fails(run("weft run paper:5 --hosts 2 --slot 1ns"), 2, "raise --slot");
     assert_fails(run("weft run paper:5 --hosts 2 --fabric ring:3"), 2, "has 3");
+    assert_fails(run("weft run paper:5 --hosts 2 --transport tcp"), 2, "runs no ranks");
+    write_jobs("- {model: gpt2, workers: 2, iterations: 1}\n");
+    lab_write("", "machine: nN", "interface: ethP");
+    assert_fails(run("weft run jobs.yaml --hosts 2 " LIVE " --panel external"), 2, "--testbed");
+    assert_fails(run("weft run jobs.yaml --hosts 3 " LIVE " --one-way --transport verbs"), 2,
+                 "one-way");
+    assert_fails(run("weft run jobs.yaml --hosts 2 " LIVE " --testbed lab.yaml"), 2,
+                 "lower --degree");
+    assert_fails(run("weft run jobs.yaml --hosts 2 " LIVE " --testbed lab.yaml --degree 2"), 2,
+                 "--launcher");
     assert_fails(run("weft run paper:900 --hosts 50 --gpus-per-host 8 --policy exact"), 2,
                  "too large");
 }
@@ -230,4 +241,57 @@ Test(run, an_interrupted_run_writes_what_finished_and_leaves_nothing)
                      "-a ! -e $(grep -o '[^ ]*$' notes | head -1)")
                      .status,
                  0);
+}
+
+static void assert_exact(const json_t *runs, const char *transport)
+{
+    const json_t *result = json_array_get(runs, 0);
+
+    assert_all_finish(runs);
+    cr_assert_str_eq(json_string_value(json_object_get(result, "transport")), transport);
+    cr_assert_eq(json_number_at(result, "wrong"), 0);
+}
+
+/* The second job's rank 0 is not on h0, and the command finds that it is on its own host. */
+Test(run, jobs_run_over_tcp_in_namespaces)
+{
+    require_root();
+    write_jobs("- {model: resnet18, workers: 2, iterations: 6}\n"
+               "- {model: resnet18, workers: 3, iterations: 2}\n"
+               "- {model: resnet18, workers: 1, iterations: 2}\n"
+               "- {command: [sh, -c, 'hostname >>hosts; weft-perf -b 4K -e 4K'], workers: 2}\n");
+
+    const char *arguments = "jobs.yaml --hosts 6 --policy fifo --transport tcp " LIVE;
+    json_t *runs = run_checked(arguments, 0);
+    const json_t *span = json_array_get(json_object_get(job_at(runs, 3), "spans"), 0);
+    const json_t *workers = json_object_get(span, "workers");
+
+    assert_exact(runs, "tcp");
+    cr_assert_geq(json_number_at(json_array_get(runs, 0), "commits"), 2);
+    cr_assert_eq(json_number_at(json_array_get(runs, 0), "frames_lost"), 0);
+    for (size_t i = 0; i < 2; i++)
+        assert_contains(run("cat hosts").out,
+                        format_text("h%lld\n", json_integer_value(json_array_get(workers, i))));
+}
+
+Test(run, mpirun_starts_jobs_on_a_testbed_with_an_external_panel)
+{
+    lab_write(LAB_HOOK, "machine: nN, " LAB_VIA, "interface: ethP");
+    write_jobs("- {model: resnet18, workers: 2, iterations: 3}\n"
+               "- {command: [sh, -c, 'hostname >lone'], workers: 1}\n"
+               "- {model: resnet18, workers: 3, iterations: 2}\n");
+
+    struct outcome outcome =
+        lab_run("mpirun", "offer_mpirun; weft run jobs.yaml --hosts 3 --degree 2 --policy fifo "
+                          "--engine live --shrink 50 --rate 1G --testbed lab.yaml --transport tcp "
+                          "--launcher mpirun --panel external --json >run.json");
+
+    cr_assert_eq(outcome.status, 0, "%s", outcome.err);
+
+    json_t *runs = check_saved();
+
+    assert_exact(runs, "tcp");
+    cr_assert_eq(json_number_at(json_array_get(runs, 0), "commits"), 2);
+    cr_assert(json_is_null(json_object_get(json_array_get(runs, 0), "frames_lost")));
+    cr_assert_str_eq(run("cat lone").out, "n2\n");
 }

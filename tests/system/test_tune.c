@@ -185,7 +185,7 @@ Test(tune, bad_usage_is_refused_with_its_cause)
         {"llama3-70b --hosts 2", "GiB more"},
         {"--hosts 2 --engine sim -- true", "live"},
         {"--hosts 2 --pp 2 -- true", "for a MODEL"},
-        {JOB "--transport tcp", "--engine live"},
+        {JOB "--transport tcp", "runs no ranks"},
         {JOB "--store no/such/folder/s.db", "no/such/folder"},
     };
 

@@ -36,7 +36,16 @@ static struct site_port describe_port(const struct testbed_port *port, cable_end
     return described;
 }
 
-static int list_ports(struct site *site, const struct testbed *testbed, int place, struct error *err)
+static bool is_wanted(const json_t *ends, cable_end end)
+{
+    for (size_t i = 0; i < json_array_size(ends); i++)
+        if (json_integer_value(json_array_get(ends, i)) == end)
+            return true;
+    return !ends;
+}
+
+static int list_ports(struct site *site, const struct testbed *testbed, int place,
+                      const json_t *ends, struct error *err)
 {
     bool is_daemon = place == SURVEY_DAEMON;
     size_t capacity = 0;
@@ -52,7 +61,7 @@ static int list_ports(struct site *site, const struct testbed *testbed, int plac
 
             if (!ARRAY_RESERVE(site->ports, capacity, site->port_count + 1))
                 return error_no_memory(err);
-            if (!is_daemon || port->daemon.kind)
+            if (is_daemon ? port->daemon.kind != DEVICE_NONE : is_wanted(ends, end))
                 site->ports[site->port_count++] =
                     describe_port(port, is_daemon ? end | END_AT_DAEMON : end);
         }
@@ -68,16 +77,17 @@ static int take_part(json_t *request, struct site *site, struct error *err)
     int inspects;
     int place;
 
-    if (json_unpack(request, "{s:s, s?s, s:i, s:i, s:b, s:i}", "version", &version, "testbed", &text,
-                    "host", &place, "mtu", &site->mtu, "inspects", &inspects, "mark",
+    if (json_unpack(request, "{s:s, s?s, s:i, s:i, s:b, s:i}", "version", &version, "testbed",
+                    &text, "host", &place, "mtu", &site->mtu, "inspects", &inspects, "mark",
                     &site->mark) != 0 ||
         strcmp(version, WEFT_VERSION) != 0)
-        return error_input(err, "this is version " WEFT_VERSION ": install the same one everywhere");
+        return error_input(err,
+                           "this is version " WEFT_VERSION ": install the same one everywhere");
 
     int rc = text ? testbed_parse("the testbed", text, strlen(text), &testbed, err) : 0;
 
     if (testbed)
-        rc = list_ports(site, testbed, place, err);
+        rc = list_ports(site, testbed, place, json_object_get(request, "ends"), err);
     testbed_free(testbed);
     if (rc < 0)
         return rc;

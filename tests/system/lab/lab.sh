@@ -8,16 +8,20 @@ if [[ -z ${IN_LAB-} ]]; then
     IN_LAB=1 exec unshare --net --mount --uts --pid --mount-proc --kill-child bash "$0" "$@"
 fi
 
-# Writes lab.yaml. The arguments are the keys of each host and of each port, in which N is the
-# host's number and P the port's.
-write_testbed() {
-    local host=$1 port=$2 n
-    {
-        printf 'weft: 1\nhook: [bash, %s/lay.sh]\nhosts:\n' "$(dirname "$0")"
-        for n in 0 1 2; do
-            echo "- {${host:+$host, }ports: [{${port//P/0}}, {${port//P/1}}]}" | sed "s/N/$n/g"
-        done
-    } >lab.yaml
+# Arguments: a server's number, its port's, and the name of the cable's end at the daemon.
+cable() {
+    ip link add "$3" mtu "${MTU-9000}" up type veth peer "eth$2" mtu "${MTU-9000}" netns "n$1"
+    ip -n "n$1" link set "eth$2" up
+    ip netns exec "n$1" ethtool -K "eth$2" tx off >/dev/null
+}
+
+# The daemon's end of server N's port P is dNP.
+cable_all() {
+    local n
+    for n in 0 1 2; do
+        cable $n 0 d${n}0
+        cable $n 1 d${n}1
+    done
 }
 
 # Open MPI starts a daemon on each server, over a management network.
@@ -75,6 +79,7 @@ END
     return 1
 }
 
+rm -f laid
 mount -t tmpfs lab /run
 hostname lab
 echo "127.0.0.1 localhost lab" >hosts
@@ -84,4 +89,5 @@ for server in n0 n1 n2; do
     ip netns add $server
     ip -n $server link set lo up
 done
+export WEFT_DIR=$PWD/panel
 eval "$1"

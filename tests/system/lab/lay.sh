@@ -1,12 +1,9 @@
 #!/bin/bash
-# The lab's hook: lays a veth pair for each line of the patch list.
+# The lab's hook: lays a veth pair for each line of the patch list, and leaves alone those that stay.
 set -eu
 
-for n in 0 1 2; do
-    for port in 0 1; do
-        ip -n "n$n" link delete "eth$port" 2>/dev/null || true
-    done
-done
+touch laid
+cut -d ' ' -f 1,3 | sort >wanted
 
 # Arguments: the host and port of this end, and of the far one.
 set_up() {
@@ -14,10 +11,12 @@ set_up() {
     ip -n "n$1" address add "10.1.$1.$2" peer "10.1.$3.$4" dev "eth$2"
 }
 
-while read -r from _ to _; do
-    IFS=. read -r a p <<<"${from#h}"
-    IFS=. read -r b q <<<"${to#h}"
+comm -23 laid wanted | tr -d h | while IFS='. ' read -r a p _; do
+    ip -n "n$a" link delete "eth$p"
+done
+comm -13 laid wanted | tr -d h | while IFS='. ' read -r a p b q; do
     ip link add "eth$p" netns "n$a" type veth peer "eth$q" netns "n$b"
     set_up "$a" "$p" "$b" "$q"
     set_up "$b" "$q" "$a" "$p"
 done
+mv wanted laid

@@ -2,8 +2,8 @@
  * What the live engine and a weft-rank process say to each other, one struct to a packet, on the
  * rank's standard input. Both come from one build, so this is no stored format.
  */
-#ifndef CONTROLLER_RANK_ORDERS_H
-#define CONTROLLER_RANK_ORDERS_H
+#ifndef CONTROLLER_ENGINES_ORDERS_H
+#define CONTROLLER_ENGINES_ORDERS_H
 
 #include "base/thread_usage.h"
 #include "controller/engines/work.h"
