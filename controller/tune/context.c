@@ -49,7 +49,8 @@ static void describe_device(const struct plan_request *request, char *text, size
 
     for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
         digest = hash_add(digest, numbers[i]);
-    snprintf(text, size, "%u x %s #%08" PRIx32, gpus, plain(device->name).text, (uint32_t)digest);
+    snprintf(text, size, "%u x %.80s #%08" PRIx32, gpus, plain(device->name).text,
+             (uint32_t)digest);
 }
 
 static void describe_engine(const struct tune_job *job, char *text, size_t size)
