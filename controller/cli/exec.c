@@ -95,7 +95,10 @@ static int offer_remote_shell(struct error *err)
     if (sibling_program(HOST_PROGRAM, program, err) < 0)
         return -EIO;
     snprintf(agent, sizeof(agent), "%s shell", program);
-    return setenv("OMPI_MCA_plm_rsh_agent", agent, 0) ? error_no_memory(err) : 0;
+    /* Open MPI 4 reads the first, and 5 the second. */
+    if (setenv("OMPI_MCA_plm_rsh_agent", agent, 0) || setenv("PRTE_MCA_plm_ssh_agent", agent, 0))
+        return error_no_memory(err);
+    return 0;
 }
 
 static int enter_testbed_host(const char *dir, uint32_t host, char *const *command, struct error *err)

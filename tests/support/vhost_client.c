@@ -84,9 +84,13 @@ struct vhost_client {
     int kick;
 };
 
+/* Whole pages: the vhost library maps those, and from DPDK 24.11 refuses a shorter file. */
 static size_t shared_bytes(const struct vhost_client *client)
 {
-    return QUEUES * (sizeof(struct queue) + client->shape.ring_size * client->buffer_bytes);
+    size_t page = (size_t)getpagesize();
+    size_t used = QUEUES * (sizeof(struct queue) + client->shape.ring_size * client->buffer_bytes);
+
+    return DIV_ROUND_UP(used, page) * page;
 }
 
 static uint16_t slot_of(const struct vhost_client *client, uint16_t count)

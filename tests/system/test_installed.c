@@ -114,4 +114,5 @@ Test(installed, the_tutorial_runs_and_prints_what_it_shows)
         assert_contains(printed, format_text("%.*s", (int)strcspn(line, "\n"), line));
     assert_contains(printed, "measured by the live engine");
     assert_contains(run("cat found.svg").out, "<svg");
+    assert_contains(run("cat answer.html").out, "qwen3-30b-a3b");
 }

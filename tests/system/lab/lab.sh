@@ -44,8 +44,11 @@ shift
 exec ip netns exec "$server" unshare --uts sh -c "hostname $server; $*"
 END
     chmod +x enter
+    # For Open MPI 4, and for 5.
     export OMPI_MCA_plm_rsh_agent=$PWD/enter OMPI_MCA_plm_rsh_no_tree_spawn=1
     export OMPI_MCA_oob_tcp_if_include=manage
+    export PRTE_MCA_plm_ssh_agent=$PWD/enter PRTE_MCA_plm_ssh_no_tree_spawn=1
+    export PRTE_MCA_prte_if_include=manage
     export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 }
 
@@ -66,7 +69,7 @@ ProctrackType=proctrack/linuxproc
 StateSaveLocation=/run/slurm/state
 SlurmdSpoolDir=/run/slurm/spool
 SlurmdParameters=config_overrides
-NodeName=lab NodeAddr=127.0.0.1 CPUs=1
+NodeName=lab NodeAddr=127.0.0.1 CPUs=3
 PartitionName=all Nodes=lab Default=YES
 END
     slurmctld -D 2>slurmctld.log &
