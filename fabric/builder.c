@@ -109,7 +109,7 @@ static int claim_port(struct patching *patching, struct link_request *link, stru
 {
     const struct fabric *fabric = patching->fabric;
     uint32_t degree = fabric->settings.degree ? fabric->settings.degree : FABRIC_DEGREE_MAX;
-    struct quantity as_written = port_name(fabric->hosts, *port);
+    const struct port_ref as_written = *port;
     bool choose = port->port == PORT_ANY;
 
     if (choose) {
@@ -124,15 +124,16 @@ static int claim_port(struct patching *patching, struct link_request *link, stru
         return error_input(err,
                            choose ? "%s has no free port left: the degree is %u"
                                   : "there is no port %s: the degree is %u, and ports count from 0",
-                           as_written.text, degree);
+                           port_name(fabric->hosts, as_written).text, degree);
 
     const struct link_request *holder = holder_of(patching, *port, sides);
 
     if (holder && holder->line)
-        return error_input(err, "port %s is patched twice: line %u has it too", as_written.text,
-                           holder->line);
+        return error_input(err, "port %s is patched twice: line %u has it too",
+                           port_name(fabric->hosts, as_written).text, holder->line);
     if (holder)
-        return error_input(err, "port %s is patched twice", as_written.text);
+        return error_input(err, "port %s is patched twice",
+                           port_name(fabric->hosts, as_written).text);
     for (enum side side = SIDE_TRANSMIT; side <= SIDE_RECEIVE; side++)
         if ((sides & side) && !map_put(&patching->holders, side_key(*port, side), link))
             return error_no_memory(err);

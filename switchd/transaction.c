@@ -11,18 +11,22 @@
 #include "switchd/protocol.h"
 
 struct transaction {
-    char *text; /* read again at the commit, since other shards may have changed by then */
+    char *text; /* read again at the commit, if other shards have changed by then */
     size_t length;
     struct shard shard; /* no hosts for the whole fabric */
     double dilation;    /* 0 keeps the daemon's */
     int64_t generation; /* that the client last saw */
     int any_ports;
+    struct fabric *result; /* what it makes of the fabric of generation staged_in */
+    int64_t staged_in;
 };
 
 void transaction_free(struct transaction *transaction)
 {
-    if (transaction)
-        free(transaction->text);
+    if (!transaction)
+        return;
+    fabric_free(transaction->result);
+    free(transaction->text);
     free(transaction);
 }
 
@@ -178,14 +182,16 @@ int method_stage(void *context, json_t *params, json_t **result, struct error *e
                            panel_live_stretch(next, dilation_after(daemon, transaction)), &ready_at,
                            err);
     if (rc == 0) {
+        transaction->result = next;
+        transaction->staged_in = daemon->state.generation;
         session->staged = transaction;
         *result = json_pack("{s:I, s:b, s:f}", "generation", (json_int_t)daemon->state.generation,
                             "lookahead", next->settings.panel.lookahead == LOOKAHEAD_ON,
                             "wall_wait_us", microseconds(ready_at - now));
     } else {
         transaction_free(transaction);
+        fabric_free(next);
     }
-    fabric_free(next);
     return rc;
 }
 
@@ -220,13 +226,19 @@ static void mark_touched(struct saved_state *next, const struct fabric *present,
     }
 }
 
-static int commit(struct daemon *daemon, const struct transaction *transaction, json_t **result,
+static int commit(struct daemon *daemon, struct transaction *transaction, json_t **result,
                   struct error *err)
 {
     struct saved_state next = daemon->state;
     struct repatch repatch = {0};
-    int rc = resolve(daemon, transaction, &next.fabric, err);
+    int rc = 0;
 
+    if (transaction->result && transaction->staged_in == next.generation) {
+        next.fabric = transaction->result;
+        transaction->result = NULL;
+    } else {
+        rc = resolve(daemon, transaction, &next.fabric, err);
+    }
     next.generation++;
     next.dilation = dilation_after(daemon, transaction);
     if (rc == 0) {

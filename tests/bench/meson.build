@@ -4,7 +4,7 @@ executable('frame-stream', 'frame_stream.c', '../support/vhost_client.c',
            c_args: '-flto', link_args: '-flto')
 executable('mpi-allreduce', 'mpi_allreduce.c', dependencies: mpi)
 executable('repatch', 'repatch.c', '../support/vhost_client.c',
-           include_directories: '../..', link_with: core, dependencies: jansson)
+           include_directories: '../..', link_with: core, dependencies: [jansson, threads])
 
 # Debian 12's pkg-config files for ns-3 hold a malformed flag, so the libraries are found by name.
 ns3 = []

@@ -9,6 +9,7 @@
 #include <linux/if_packet.h>
 #include <linux/rtnetlink.h>
 #include <net/if.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,7 +28,6 @@
 #define LINKS (PORTS / 2)
 #define FRAME_BYTES 64U
 #define REST_US 3000
-#define RESEND_NS NS_PER_MS
 #define PATIENCE_S 60
 
 struct panel {
@@ -63,6 +63,8 @@ static struct {
 static void weft_open(void)
 {
     const struct sockaddr_un address = {AF_UNIX, CONTROL_SOCKET_NAME};
+    /* Small enough that the first frames touch every page. */
+    const struct vhost_shape shape = {.ring_size = 8, .frame_max = FRAME_BYTES};
     int control = socket(AF_UNIX, SOCK_STREAM, 0);
 
     require(connect(control, (const struct sockaddr *)&address, sizeof(address)) == 0, "connect");
@@ -71,7 +73,7 @@ static void weft_open(void)
         char path[32];
 
         snprintf(path, sizeof(path), "h%u.%u.sock", port / DEGREE, port % DEGREE);
-        weft.clients[port] = vhost_client_attach(path);
+        weft.clients[port] = vhost_client_attach_as(path, &shape);
         require(weft.clients[port], "attach to a port");
     }
 }
@@ -214,29 +216,40 @@ static bool bridges_receive(uint32_t *port, uint64_t *mark)
     return false;
 }
 
-/* A frame is marked with the change, and the port that it should reach. */
-static void await_circuits(const struct panel *panel, uint32_t change)
+struct watch {
+    const struct panel *panel;
+    uint32_t change;
+    int64_t lit_at;
+};
+
+/*
+ * Sends into each new circuit, from before the request, until a frame has crossed it. A frame is
+ * marked with the change, and the port that it should reach.
+ */
+static void *watch_circuits(void *argument)
 {
-    const uint64_t first_mark = (uint64_t)change * (uint64_t)PORTS;
+    struct watch *watch = argument;
+    const uint64_t first_mark = (uint64_t)watch->change * (uint64_t)PORTS;
     uint64_t dark = (UINT64_C(1) << PORTS) - 1;
 
-    for (int64_t send_at = 0; dark; sched_yield()) {
+    while (dark) {
         uint32_t port;
         uint64_t mark;
 
-        if (clock_now() >= send_at) {
-            for (uint32_t link = 0; link < LINKS; link++) {
-                uint32_t fixed = 2 * link;
+        for (uint32_t link = 0; link < LINKS; link++) {
+            const uint32_t ends[] = {2 * link, moving_end(link, watch->change)};
 
-                panel->send(fixed, first_mark + moving_end(link, change));
-                panel->send(moving_end(link, change), first_mark + fixed);
-            }
-            send_at = clock_now() + RESEND_NS;
+            for (int to = 0; to < 2; to++)
+                if (dark >> ends[to] & 1)
+                    watch->panel->send(ends[!to], first_mark + ends[to]);
         }
-        while (panel->receive(&port, &mark))
+        sched_yield();
+        while (watch->panel->receive(&port, &mark))
             if (mark == first_mark + port)
                 dark &= ~(UINT64_C(1) << port);
     }
+    watch->lit_at = clock_now();
+    return NULL;
 }
 
 int main(int argc, char **argv)
@@ -257,15 +270,20 @@ int main(int argc, char **argv)
     panel->open();
     /* The first two start from whatever was patched, and touch new memory. */
     for (uint32_t change = 0; change < changes + 2; change++) {
+        struct watch watch = {panel, change};
+        pthread_t watcher;
+
         panel->prepare(change);
+        errno = pthread_create(&watcher, NULL, watch_circuits, &watch);
+        require(errno == 0, "start a thread");
         usleep(REST_US);
 
         int64_t start = clock_now();
         double disk_us = panel->request();
 
-        await_circuits(panel, change);
+        pthread_join(watcher, NULL);
         if (change >= 2)
-            printf("%f %f\n", (double)(clock_now() - start) / NS_PER_MS, disk_us / 1000);
+            printf("%f %f\n", (double)(watch.lit_at - start) / NS_PER_MS, disk_us / 1000);
     }
     return EXIT_SUCCESS;
 }
