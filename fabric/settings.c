@@ -3,8 +3,8 @@
 #include "base/clock.h"
 
 static const char *const ecmp_names[] = {"flow", "frame"};
-static const char *const panel_names[] = {"instant", "patch-panel", "mems-3d", "mems-2d",
-                                          "photonic", "external"};
+static const char *const panel_names[] = {"instant", "patch-panel", "mems-3d",
+                                          "mems-2d", "photonic",    "external"};
 
 /* docs/panel.md gives the source of each. */
 static const int64_t panel_switch_ns[] = {

@@ -101,7 +101,8 @@ static int offer_remote_shell(struct error *err)
     return 0;
 }
 
-static int enter_testbed_host(const char *dir, uint32_t host, char *const *command, struct error *err)
+static int enter_testbed_host(const char *dir, uint32_t host, char *const *command,
+                              struct error *err)
 {
     struct testbed *testbed;
     struct command words = {0};

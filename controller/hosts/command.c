@@ -71,7 +71,8 @@ pid_t command_start(const char *const *words, int input, int output, struct erro
     return child > 0 ? child : error_system(err, "cannot run %s", words[0]);
 }
 
-int command_complete(const char *const *words, const char *input, const char *purpose, struct error *err)
+int command_complete(const char *const *words, const char *input, const char *purpose,
+                     struct error *err)
 {
     int file = memfd_create("input", MFD_CLOEXEC);
     int status = 0;

@@ -27,6 +27,6 @@ pid_t command_start(const char *const *words, int input, int output, struct erro
 
 /* Runs @p words to the end, with @p input to read and its output on standard error. */
 int command_complete(const char *const *words, const char *input, const char *purpose,
-                struct error *err);
+                     struct error *err);
 
 #endif

@@ -243,7 +243,8 @@ static void inspect_any_mtu(const struct inspection *inspection)
         if_freenameindex(all);
     finding_add(inspection->findings, state_of(largest >= mtu, false), "MTU",
                 phrase("sudo ip link set INTERFACE mtu %u, or give a lower --mtu", mtu).text,
-                "the largest here is %u; a testbed's interfaces need the fabric's, %u", largest, mtu);
+                "the largest here is %u; a testbed's interfaces need the fabric's, %u", largest,
+                mtu);
 }
 
 static void inspect_permissions(const struct inspection *inspection)
@@ -254,8 +255,9 @@ static void inspect_permissions(const struct inspection *inspection)
                 "run it with sudo", "this is %s; namespaces and raw frames need root",
                 geteuid() == 0 ? "root" : "not root");
     if (inspection->uses_vfio && access("/dev/vfio/vfio", R_OK | W_OK) != 0)
-        finding_add(inspection->findings, FINDING_FAIL, "permissions", "sudo chown $USER /dev/vfio/*",
-                    "cannot open /dev/vfio/vfio: %s", strerror(errno));
+        finding_add(inspection->findings, FINDING_FAIL, "permissions",
+                    "sudo chown $USER /dev/vfio/*", "cannot open /dev/vfio/vfio: %s",
+                    strerror(errno));
 }
 
 static void inspect_guests(const struct inspection *inspection)

@@ -44,8 +44,10 @@ static int open_nic(const struct probe *probe, uint32_t port, struct error *err)
         return 0;
 
     unsigned frames = device->kind == DEVICE_AF_PACKET ? RINGLESS_POOL_FRAMES : RING_POOL_FRAMES;
-    struct rte_mempool *pool = rte_pktmbuf_pool_create(device->name, frames, 0, 0, nic_port_frame_room(device->kind), SOCKET_ID_ANY);
-    int rc = pool ? nic_port_open(nic, device, probe->site->mtu, pool, err) : error_set(err, ENOMEM, "no buffers: raise 'hugepages' in the testbed file");
+    struct rte_mempool *pool = rte_pktmbuf_pool_create(
+        device->name, frames, 0, 0, nic_port_frame_room(device->kind), SOCKET_ID_ANY);
+    int rc = pool ? nic_port_open(nic, device, probe->site->mtu, pool, err)
+                  : error_set(err, ENOMEM, "no buffers: raise 'hugepages' in the testbed file");
 
     if (rc < 0)
         rte_mempool_free(pool);
