@@ -183,6 +183,14 @@ static uint32_t movable_slices(const struct open_step *step)
     return end > step->slices_done ? (uint32_t)MIN(end - step->slices_done, UINT32_MAX) : 0;
 }
 
+static void prefetch_step(const struct open_step *step)
+{
+    if (!step)
+        return;
+    __builtin_prefetch(step);
+    __builtin_prefetch(&step->slices_done);
+}
+
 static void close_step(struct open_step *step)
 {
     struct stream *stream = step->stream;
@@ -195,6 +203,9 @@ static void close_step(struct open_step *step)
     else
         step->chunk->last = step->earlier;
     stream->first = step->next_in_stream;
+    /* Steps were opened long ago, and with many ranks in one process they have left the cache. */
+    if (stream->first)
+        prefetch_step(stream->first->next_in_stream);
     step->next_in_stream = queue->executor->spare_steps;
     queue->executor->spare_steps = step;
     queue->open_steps--;

@@ -54,6 +54,7 @@ engine_sources = files(
   'engines/share.c',
   'engines/share_graph.c',
   'engines/sim.c',
+  'engines/sim_frames.c',
   'engines/sim_port.c',
   'engines/traffic_pack.c',
   'engines/virtual_panel.c',

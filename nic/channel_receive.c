@@ -122,8 +122,7 @@ uint32_t channel_on_data(struct channel *channel, struct frame *const *frames, u
     if (used) {
         note_stamp(receive, frames[used - 1]->header->stamp);
         receive->received = receive->end = receive->consumed;
-        for (uint32_t i = 0; i < used; i++)
-            endpoint_release(channel->endpoint, frames[i]);
+        transport_release_many(channel->endpoint->transport, frames, used);
         return used;
     }
     note_stamp(receive, frame->header->stamp);

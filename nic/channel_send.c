@@ -131,19 +131,6 @@ static enum channel_offer stage_probe(struct channel *channel)
     return OFFER_FRAME;
 }
 
-/* Allocates up to @p count frames, each with a hold for the transport and one for the window. */
-static uint32_t allocate_frames(struct transport *transport, uint32_t payload_room,
-                                struct frame **frames, uint32_t count)
-{
-    for (uint32_t i = 0; i < count; i++) {
-        frames[i] = transport->ops->allocate(transport, payload_room);
-        if (!frames[i])
-            return i;
-        transport->ops->hold(frames[i]);
-    }
-    return count;
-}
-
 /* Numbers and describes the first slices of a run in @p frames, and keeps those in the window. */
 static void write_headers(struct channel *channel, const struct slice_run *run,
                           struct frame *const *frames, uint32_t count)
@@ -187,7 +174,8 @@ static enum channel_offer stage_run(struct channel *channel, const struct slice_
         endpoint_fail_no_memory(endpoint);
         return OFFER_NOTHING;
     }
-    count = allocate_frames(endpoint->transport, stored, frames, count);
+    /* One hold goes to the transport, and one stays with the window. */
+    count = transport_allocate_held(endpoint->transport, stored, frames, count);
     if (!count)
         return OFFER_NO_BUFFER;
     if (send->next == send->consumed) {
@@ -243,21 +231,27 @@ static void forget_slices(struct channel *channel, uint32_t first, uint32_t end)
 {
     struct endpoint *endpoint = channel->endpoint;
     struct channel_sender *send = &channel->send;
-    uint32_t count = 0;
+    const struct window sent = send->sent;
 
-    for (; first != end; first++) {
-        struct window_slot *slot = window_at(&send->sent, first);
-        struct frame *frame = slot->frame;
+    while (first != end) {
+        struct frame *frames[TRANSPORT_BURST];
+        uint32_t burst_end = first + MIN(end - first, TRANSPORT_BURST);
+        uint32_t count = 0;
+        uint32_t lost = 0;
 
-        if (!frame)
-            continue;
-        send->lost_count -= slot->is_lost;
-        *slot = (struct window_slot){0};
-        endpoint_release(endpoint, frame);
-        count++;
+        for (; first != burst_end; first++) {
+            struct window_slot *slot = window_at(&sent, first);
+
+            frames[count] = slot->frame;
+            count += slot->frame != NULL;
+            lost += slot->is_lost;
+            *slot = (struct window_slot){0};
+        }
+        transport_release_many(endpoint->transport, frames, count);
+        send->lost_count -= lost;
+        endpoint->in_flight -= count;
+        endpoint->in_flight_relayed -= send->is_relayed ? count : 0;
     }
-    endpoint->in_flight -= count;
-    endpoint->in_flight_relayed -= send->is_relayed ? count : 0;
 }
 
 /* Goes through the slices that the ack leaves open. */
@@ -358,4 +352,7 @@ void channels_probe(struct endpoint *endpoint)
         restart_probe_timer(channel, MIN(2 * send->probe_interval_ns,
                                          MAX(send->patience_ns, PROBE_INTERVAL_MAX_NS)));
     }
+    /* Each look walks every unsettled channel, so those due at about one time share a look. */
+    endpoint->probe_at =
+        MAX(endpoint->probe_at, endpoint->now + endpoint->transport->response_slack_ns / 4);
 }

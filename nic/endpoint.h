@@ -64,6 +64,7 @@ struct endpoint_config {
     struct pace pace;
     int64_t timeout_ns;      /* within which a dead or unreachable rank is reported */
     struct host_costs costs; /* zero in a live rank, whose costs are real */
+    bool is_punctual;        /* it is polled at the very time it asks for, as on a virtual clock */
 };
 
 struct endpoint_counters {

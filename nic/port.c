@@ -125,7 +125,7 @@ static int64_t transmit(struct endpoint *endpoint, struct port *port)
     endpoint->paced_ports++;
     port->is_paced = true;
     /* Late, since whatever arrives before then tops the link up too. */
-    return link_refill_at(&port->link, 2);
+    return endpoint->config.is_punctual ? port->link.free_at : link_refill_at(&port->link, 2);
 }
 
 int64_t ports_transmit(struct endpoint *endpoint)

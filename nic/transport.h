@@ -38,6 +38,14 @@ struct transport_ops {
 
     /* The frames that its NICs have dropped so far. NULL where no NIC can. */
     uint64_t (*count_drops)(struct transport *transport);
+
+    /*
+     * NULL, or quicker ways through a burst. The first is allocate() and then hold() for up to
+     * @p count frames, and returns how many.
+     */
+    uint32_t (*allocate_held)(struct transport *transport, uint32_t payload_room,
+                              struct frame **frames, uint32_t count);
+    void (*release_many)(struct transport *transport, struct frame *const *frames, uint32_t count);
 };
 
 struct transport {
@@ -50,5 +58,29 @@ struct transport {
     int64_t response_slack_ns; /* how late a healthy peer may answer, beyond the fabric's delays */
     const struct error *trouble; /* NULL, or why some neighbour cannot be reached just now */
 };
+
+static inline uint32_t transport_allocate_held(struct transport *transport, uint32_t payload_room,
+                                               struct frame **frames, uint32_t count)
+{
+    if (transport->ops->allocate_held)
+        return transport->ops->allocate_held(transport, payload_room, frames, count);
+    for (uint32_t i = 0; i < count; i++) {
+        frames[i] = transport->ops->allocate(transport, payload_room);
+        if (!frames[i])
+            return i;
+        transport->ops->hold(frames[i]);
+    }
+    return count;
+}
+
+static inline void transport_release_many(struct transport *transport, struct frame *const *frames,
+                                          uint32_t count)
+{
+    if (transport->ops->release_many)
+        transport->ops->release_many(transport, frames, count);
+    else
+        for (uint32_t i = 0; i < count; i++)
+            transport->ops->release(transport, frames[i]);
+}
 
 #endif

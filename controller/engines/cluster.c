@@ -68,7 +68,7 @@ static void deliver_later(struct host *host, struct frame *frame)
 static void hold_back(struct host *host, struct frame *frame)
 {
     struct frame *twin = happens(host->cluster, host->cluster->config.faults.duplication)
-                             ? sim_frame_clone(host->ports, frame)
+                             ? sim_frames_clone(&host->cluster->medium.frames, frame)
                              : NULL;
 
     deliver_later(host, frame);
@@ -96,7 +96,7 @@ static int deliver(void *context, struct port_ref port, void **frames, uint32_t 
 
 static void discard(void *context, void *frame)
 {
-    sim_frame_release(&((struct cluster *)context)->medium, frame);
+    sim_frames_release(&((struct cluster *)context)->medium.frames, &(struct frame *){frame}, 1);
 }
 
 static const uint8_t *frame_bytes(const void *frame)
@@ -113,6 +113,7 @@ static bool start_hosts(struct cluster *cluster, struct pace pace)
         .pace = pace,
         .timeout_ns = config->timeout_ns,
         .costs = config->costs,
+        .is_punctual = true,
     };
 
     for (; endpoint.rank < cluster->fabric->hosts; endpoint.rank++) {
@@ -148,7 +149,8 @@ struct cluster *cluster_create(const struct cluster_config *config)
     *cluster = (struct cluster){
         .config = *config,
         .fabric = fabric,
-        .medium = {fabric, network_create(&driver), ARRAY_NEW(struct sim_ports, fabric->hosts)},
+        .medium = {fabric, network_create(&driver), ARRAY_NEW(struct sim_ports, fabric->hosts),
+                   .frames.mtu = fabric->settings.mtu},
         .hosts = ARRAY_NEW(struct host, fabric->hosts),
         .holds_frames_back =
             config->costs.relay_latency_ns || faults->duplication > 0 || faults->reordering > 0,
@@ -180,7 +182,7 @@ void cluster_free(struct cluster *cluster)
             host->ports->transport.ops->close(&host->ports->transport);
     }
     network_free(cluster->medium.network);
-    sim_medium_clear(&cluster->medium);
+    sim_frames_clear(&cluster->medium.frames);
     timers_free(&cluster->wakeups);
     free(cluster->medium.hosts);
     free(cluster->hosts);

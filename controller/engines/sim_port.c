@@ -1,89 +1,58 @@
 #include "controller/engines/sim_port.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/array.h"
 
-/* Enough for a heartbeat, and for most acks that have a bitmap. */
-#define SMALL_PAYLOAD 16U
 /* Simulated hosts have all the buffers and speed they need. */
 #define SEND_BUDGET (1U << 16)
 #define UNSHAPED_WINDOW (1U << 16)
 #define RETRY_NS 100
 #define RESPONSE_SLACK_NS (100 * NS_PER_US)
 
-struct sim_frame {
-    struct frame frame;
-    int64_t ready_at;
-    uint32_t holds;
-    bool is_full_size;
-    struct frame_header header; /* and then the payload */
-};
-
-static struct sim_frame *sim_frame_of(const struct frame *frame)
-{
-    return CONTAINER_OF(frame, struct sim_frame, frame);
-}
-
 static struct sim_ports *ports_of(struct transport *transport)
 {
     return CONTAINER_OF(transport, struct sim_ports, transport);
 }
 
-static struct frame *sim_allocate(struct transport *transport, uint32_t payload_room)
+static bool take(struct transport *transport, uint32_t payload_room, uint32_t holds,
+                 struct frame **frames, uint32_t count)
 {
     struct sim_medium *medium = ports_of(transport)->medium;
-    bool is_full_size = payload_room > SMALL_PAYLOAD;
-    struct frame *spare = medium->spare[is_full_size];
-    struct sim_frame *frame =
-        spare ? sim_frame_of(spare)
-              : malloc(sizeof(*frame) +
-                       (is_full_size ? medium->fabric->settings.mtu : SMALL_PAYLOAD));
 
-    if (!frame) {
-        medium->is_out_of_memory = true;
-        return NULL;
-    }
-    if (spare)
-        medium->spare[is_full_size] = spare->next;
-    frame->frame = (struct frame){.header = &frame->header};
-    frame->is_full_size = is_full_size;
-    frame->holds = 1;
-    return &frame->frame;
+    if (sim_frames_take(&medium->frames, payload_room, holds, frames, count))
+        return true;
+    medium->is_out_of_memory = true;
+    return false;
 }
 
-void sim_frame_release(struct sim_medium *medium, struct frame *frame)
+static struct frame *sim_allocate(struct transport *transport, uint32_t payload_room)
 {
-    struct sim_frame *held = sim_frame_of(frame);
+    struct frame *frame;
 
-    if (--held->holds)
-        return;
-    frame->next = medium->spare[held->is_full_size];
-    medium->spare[held->is_full_size] = frame;
+    return take(transport, payload_room, 1, &frame, 1) ? frame : NULL;
+}
+
+static uint32_t sim_allocate_held(struct transport *transport, uint32_t payload_room,
+                                  struct frame **frames, uint32_t count)
+{
+    return take(transport, payload_room, 2, frames, count) ? count : 0;
+}
+
+static void sim_release_many(struct transport *transport, struct frame *const *frames,
+                             uint32_t count)
+{
+    sim_frames_release(&ports_of(transport)->medium->frames, frames, count);
 }
 
 static void sim_release(struct transport *transport, struct frame *frame)
 {
-    sim_frame_release(ports_of(transport)->medium, frame);
+    sim_release_many(transport, &frame, 1);
 }
 
 static void sim_hold(struct frame *frame)
 {
     sim_frame_of(frame)->holds++;
-}
-
-struct frame *sim_frame_clone(struct sim_ports *ports, const struct frame *frame)
-{
-    uint32_t room =
-        sim_frame_of(frame)->is_full_size ? ports->medium->fabric->settings.mtu : SMALL_PAYLOAD;
-    struct frame *clone = sim_allocate(&ports->transport, room);
-
-    if (clone) {
-        memcpy(clone->header, frame->header, MIN(frame->length, WIRE_HEADER_BYTES + room));
-        clone->length = frame->length;
-    }
-    return clone;
 }
 
 void sim_ports_accept(struct sim_ports *ports, void *const *frames, uint32_t count)
@@ -92,7 +61,7 @@ void sim_ports_accept(struct sim_ports *ports, void *const *frames, uint32_t cou
         !ARRAY_RESERVE(ports->inbox, ports->inbox_capacity, ports->inbox_end + count)) {
         ports->medium->is_out_of_memory = true;
         while (count)
-            sim_frame_release(ports->medium, frames[--count]);
+            sim_release(&ports->transport, frames[--count]);
         return;
     }
     void **place = ports->inbox + ports->inbox_end;
@@ -199,15 +168,22 @@ static void sim_close(struct transport *transport)
     struct frame *frame;
 
     while (ports->inbox_read < ports->inbox_end)
-        sim_frame_release(ports->medium, ports->inbox[ports->inbox_read++]);
+        sim_release(&ports->transport, ports->inbox[ports->inbox_read++]);
     while ((frame = frame_queue_pop(&ports->delayed)))
-        sim_frame_release(ports->medium, frame);
+        sim_release(&ports->transport, frame);
     free(ports->inbox);
     free(ports->outlets);
 }
 
 static const struct transport_ops sim_ops = {
-    sim_allocate, sim_release, sim_hold, sim_send, sim_receive, NULL, sim_close,
+    .allocate = sim_allocate,
+    .release = sim_release,
+    .hold = sim_hold,
+    .send = sim_send,
+    .receive = sim_receive,
+    .close = sim_close,
+    .allocate_held = sim_allocate_held,
+    .release_many = sim_release_many,
 };
 
 bool sim_ports_open(struct sim_medium *medium, uint32_t rank, bool carries_payload)
@@ -263,16 +239,4 @@ int64_t sim_ports_ripen(struct sim_ports *ports)
         sim_ports_accept(ports, &(void *){frame_queue_pop(&ports->delayed)}, 1);
     }
     return TIME_NEVER;
-}
-
-void sim_medium_clear(struct sim_medium *medium)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(medium->spare); i++) {
-        while (medium->spare[i]) {
-            struct frame *frame = medium->spare[i];
-
-            medium->spare[i] = frame->next;
-            free(sim_frame_of(frame));
-        }
-    }
 }

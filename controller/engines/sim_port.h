@@ -1,7 +1,8 @@
-/* A simulated rank's transport: frames in this process's heap, sent into a struct network. */
+/* A simulated rank's transport: its ports send into a struct network. */
 #ifndef CONTROLLER_ENGINES_SIM_PORT_H
 #define CONTROLLER_ENGINES_SIM_PORT_H
 
+#include "controller/engines/sim_frames.h"
 #include "fabric/network.h"
 #include "nic/transport.h"
 
@@ -13,7 +14,7 @@ struct sim_medium {
     int64_t now;
     uint64_t idle_beats; /* heartbeats sent since the last data */
     bool is_out_of_memory;
-    struct frame *spare[2]; /* small frames, and full ones */
+    struct sim_frames frames;
 };
 
 /* A port's transmitter. */
@@ -55,12 +56,5 @@ void sim_ports_collect(struct sim_ports *ports);
 void sim_ports_delay(struct sim_ports *ports, struct frame *frame, int64_t ready_at);
 /* Moves delayed frames whose time has come to the inbox. Returns when the next one's does. */
 int64_t sim_ports_ripen(struct sim_ports *ports);
-
-/* NULL when there is no memory. */
-struct frame *sim_frame_clone(struct sim_ports *ports, const struct frame *frame);
-void sim_frame_release(struct sim_medium *medium, struct frame *frame);
-
-/* Frees the spare frames, once every frame has been released. */
-void sim_medium_clear(struct sim_medium *medium);
 
 #endif
