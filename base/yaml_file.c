@@ -21,8 +21,11 @@ static int syntax_error(const yaml_parser_t *parser, const char *name, const cha
     bool at_tab = parser->encoding == YAML_UTF8_ENCODING && parser->buffer.pointer &&
                   *parser->buffer.pointer == '\t';
 
-    return error_input(err, "%s:%zu: not valid YAML: %s%s", name, line, parser->problem,
-                       at_tab ? " (indent with spaces, not tabs)" : "");
+    const char *hint = at_tab                   ? " (indent with spaces, not tabs)"
+                       : strstr(text, "\u00a0") ? " (the file has no-break spaces: retype them)"
+                                                : "";
+
+    return error_input(err, "%s:%zu: not valid YAML: %s%s", name, line, parser->problem, hint);
 }
 
 /* One reading of the text. */

@@ -17,7 +17,7 @@ struct yaml_file {
 
 /*
  * Loads a map whose key `weft` is a format version from 1 to @p newest_version, and returns that
- * version. After success, call yaml_file_close().
+ * version. @p text ends in a NUL that is not counted. After success, call yaml_file_close().
  */
 int yaml_file_open(struct yaml_file *file, const char *path, uint32_t newest_version,
                    struct error *err);

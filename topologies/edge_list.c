@@ -1,13 +1,38 @@
-/* A link on each line: FROM [-- or ->] TO [RATE [LATENCY]]. */
+/* A link on each line: FROM [-- or ->] TO [RATE [LATENCY]], unless headings give another order. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "fabric/settings.h"
 #include "topologies/graph_file.h"
 #include "topologies/named_graph.h"
+#include "topologies/text.h"
 
 #define FIELDS_MAX 5
 #define PADDING " \t\""
+
+enum column {
+    COLUMN_FROM,
+    COLUMN_TO,
+    COLUMN_RATE,
+    COLUMN_LATENCY,
+    COLUMNS,
+};
+
+struct reader {
+    struct named_graph graph;
+    size_t places[COLUMNS]; /* among a line's fields; FIELDS_MAX for one that is absent */
+};
+
+/* NetworkX ends a line with the edge's attributes in braces. A # or a % may be part of a name. */
+static void cut_comment(char *line)
+{
+    for (char *at = line; (at = strpbrk(at, "#%{")); at++) {
+        if (*at == '{' || ((at == line || strchr(PADDING ",;", at[-1])) && !text_is_cell_error(at))) {
+            *at = '\0';
+            return;
+        }
+    }
+}
 
 static char *trim(char *field)
 {
@@ -22,8 +47,7 @@ static size_t split_fields(char *line, const char *fields[FIELDS_MAX + 1])
 {
     size_t count = 0;
 
-    /* NetworkX ends a line with the edge's attributes in braces. */
-    line[strcspn(line, "#%{")] = '\0';
+    cut_comment(line);
 
     const char *separators = strpbrk(line, ",;") ? ",;" : " \t";
 
@@ -42,12 +66,52 @@ static size_t split_fields(char *line, const char *fields[FIELDS_MAX + 1])
     return count;
 }
 
-static bool is_heading(const char *field)
+/* COLUMNS if the field is no heading. */
+static enum column column_named(const char *field)
 {
-    static const char *const headings[] = {"from", "source", "src"};
-    struct error ignored;
+    static const struct {
+        const char *name;
+        enum column column;
+    } headings[] = {
+        {"from", COLUMN_FROM},      {"source", COLUMN_FROM},    {"src", COLUMN_FROM},
+        {"to", COLUMN_TO},          {"target", COLUMN_TO},      {"destination", COLUMN_TO},
+        {"dest", COLUMN_TO},        {"dst", COLUMN_TO},         {"rate", COLUMN_RATE},
+        {"bandwidth", COLUMN_RATE}, {"latency", COLUMN_LATENCY}, {"delay", COLUMN_LATENCY},
+    };
 
-    return parse_choice(field, headings, ARRAY_SIZE(headings), &ignored) >= 0;
+    for (size_t i = 0; i < ARRAY_SIZE(headings); i++)
+        if (strcasecmp(field, headings[i].name) == 0)
+            return headings[i].column;
+    return COLUMNS;
+}
+
+static bool are_headings(const char *const *fields, size_t count)
+{
+    bool has_column[COLUMNS + 1] = {false};
+
+    for (size_t i = 0; i < count; i++)
+        has_column[column_named(fields[i])] = true;
+    return has_column[COLUMN_FROM] && has_column[COLUMN_TO];
+}
+
+static int read_headings(struct reader *reader, const char *const *fields, size_t count,
+                         struct error *err)
+{
+    if (reader->graph.link_count)
+        return error_input(err, "headings must come first: start the lines above them with #");
+    for (enum column column = 0; column < COLUMNS; column++)
+        reader->places[column] = FIELDS_MAX;
+    for (size_t i = 0; i < count; i++) {
+        enum column column = column_named(fields[i]);
+
+        if (column == COLUMNS || reader->places[column] != FIELDS_MAX)
+            return error_input(err,
+                               "the column '%.50s' is unknown or repeated: the columns are from, "
+                               "to, rate and latency",
+                               fields[i]);
+        reader->places[column] = i;
+    }
+    return 0;
 }
 
 static bool is_number(const char *name)
@@ -60,6 +124,8 @@ static int check_name(const char *name, const char *first, struct error *err)
 {
     if (!*name)
         return error_input(err, "one end of the link is blank");
+    if (text_is_cell_error(name))
+        return error_input(err, "'%.50s' is a spreadsheet's error, not a node", name);
     if (is_number(name) != is_number(first))
         return error_input(
             err, "'%.50s' and '%.50s' differ in kind: give all nodes numbers, or all names", first,
@@ -67,35 +133,58 @@ static int check_name(const char *name, const char *first, struct error *err)
     return 0;
 }
 
-static int read_line(struct named_graph *graph, char *line, uint32_t number, struct error *err)
+static int read_link(struct reader *reader, const char *const *fields, size_t count,
+                     struct link_request link, struct error *err)
+{
+    const struct named_graph *graph = &reader->graph;
+    const char *cells[COLUMNS];
+    size_t width = 0;
+
+    for (enum column column = 0; column < COLUMNS; column++) {
+        size_t place = reader->places[column];
+
+        cells[column] = place < count ? fields[place] : "";
+        width += place != FIELDS_MAX;
+    }
+    if (count < 2 || count > COLUMNS)
+        return error_input(err, "expected a link such as '0 1', '0 -> 1' or '0 1 25G 2us'");
+    if (count > width)
+        return error_input(err, "'%.50s' has no heading above it", fields[width]);
+
+    const char *first = graph->node_count ? graph->nodes[0].name : cells[COLUMN_FROM];
+
+    if (check_name(cells[COLUMN_FROM], first, err) < 0 ||
+        check_name(cells[COLUMN_TO], first, err) < 0)
+        return -EINVAL;
+    if (*cells[COLUMN_RATE] && parse_rate(cells[COLUMN_RATE], &link.rate_bps, err) < 0)
+        return -EINVAL;
+    if (*cells[COLUMN_LATENCY] && parse_latency(cells[COLUMN_LATENCY], &link.latency_ns, err) < 0)
+        return -EINVAL;
+    return named_graph_link(&reader->graph, cells[COLUMN_FROM], cells[COLUMN_TO], link, err);
+}
+
+static int read_line(struct reader *reader, char *line, uint32_t number, struct error *err)
 {
     struct link_request link = {{0, PORT_ANY}, {0, PORT_ANY}, true, 0, LATENCY_UNSET, number};
-    const char *fields[FIELDS_MAX + 1];
-    size_t count = split_fields(line, fields);
-    size_t to = 1;
+    const char *all[FIELDS_MAX + 1];
+    const char **fields = all;
+    size_t count = split_fields(line, all);
 
-    if (count == 0 || (graph->link_count == 0 && is_heading(fields[0])))
+    if (count == 0)
         return 0;
-    if (count > 1 && (strcmp(fields[1], "--") == 0 || strcmp(fields[1], "->") == 0))
-        link.duplex = fields[to++][1] == '-';
-    if (count <= to || count > to + 3)
-        return error_input(err, "expected a link such as '0 1', '0 -> 1' or '0 1 25G 2us'");
-
-    const char *first = graph->node_count ? graph->nodes[0].name : fields[0];
-
-    if (check_name(fields[0], first, err) < 0 || check_name(fields[to], first, err) < 0)
-        return -EINVAL;
-    if (*fields[to + 1] && parse_rate(fields[to + 1], &link.rate_bps, err) < 0)
-        return -EINVAL;
-    if (*fields[to + 2] && parse_latency(fields[to + 2], &link.latency_ns, err) < 0)
-        return -EINVAL;
-    return named_graph_link(graph, fields[0], fields[to], link, err);
+    if (strcmp(all[1], "--") == 0 || strcmp(all[1], "->") == 0) {
+        link.duplex = all[1][1] == '-';
+        *++fields = all[0];
+        count--;
+    }
+    return are_headings(fields, count) ? read_headings(reader, fields, count, err)
+                                       : read_link(reader, fields, count, link, err);
 }
 
 int edge_list_parse(const char *path, const char *text, const struct fabric_settings *overrides,
                     struct fabric **fabric, struct error *err)
 {
-    struct named_graph graph = {0};
+    struct reader reader = {.places = {COLUMN_FROM, COLUMN_TO, COLUMN_RATE, COLUMN_LATENCY}};
     char *copy = strdup(text);
     char *rest = copy;
     int rc = copy ? 0 : error_no_memory(err);
@@ -103,15 +192,15 @@ int edge_list_parse(const char *path, const char *text, const struct fabric_sett
     for (uint32_t number = 1; rest && rc == 0; number++) {
         bool ends_in_two = strncmp(rest + strcspn(rest, "\r\n"), "\r\n", 2) == 0;
 
-        rc = read_line(&graph, strsep(&rest, "\r\n"), number, err);
+        rc = read_line(&reader, strsep(&rest, "\r\n"), number, err);
         if (rc < 0)
             error_prefix(err, "%s:%u", path, number);
         if (ends_in_two)
             rest++;
     }
     if (rc == 0)
-        rc = named_graph_build(&graph, path, overrides, fabric, err);
-    named_graph_free(&graph);
+        rc = named_graph_build(&reader.graph, path, overrides, fabric, err);
+    named_graph_free(&reader.graph);
     free(copy);
     return rc;
 }

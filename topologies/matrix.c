@@ -99,6 +99,18 @@ static uint32_t first_filled(const struct axis *axis)
     return 0;
 }
 
+/* A row and a column of sums would leave a square, and pass for one more host. */
+static void drop_totals(struct axis *axis, uint32_t corner, uint32_t across)
+{
+    uint32_t kept = 0;
+
+    for (uint32_t i = 0; i < axis->count; i++)
+        if (axis->lines[i] == corner ||
+            !sheet_is_totals_label(cell_at(axis, axis->lines[i], across)))
+            axis->lines[kept++] = axis->lines[i];
+    axis->count = kept;
+}
+
 /* What the first cells of the lines hold, the corner aside. */
 static enum line_kind classify_edge(const struct axis *axis, uint32_t corner, uint32_t across)
 {
@@ -146,6 +158,10 @@ static void find_labels(struct matrix *matrix)
     struct axis *columns = &matrix->columns;
     uint32_t top = first_filled(rows);
     uint32_t left = first_filled(columns);
+
+    drop_totals(rows, top, left);
+    drop_totals(columns, left, top);
+
     const char *corner = sheet_cell(&matrix->sheet, top, left);
     enum line_kind heads = classify_edge(columns, left, top);
     enum line_kind sides = classify_edge(rows, top, left);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "topologies/text.h"
 
 #define NUMBER_LENGTH_MAX 63
 #define DIGITS "0123456789"
@@ -52,6 +53,27 @@ static char find_delimiter(const char *text)
     return delimiters[best];
 }
 
+/* True for 1,234,567 with a @p mark of ',', whatever follows the digits. */
+static bool is_grouped(const char *number, char mark)
+{
+    size_t lead = strspn(number, DIGITS);
+
+    if (lead < 1 || lead > DIGITS_IN_GROUP || number[0] == '0' || number[lead] != mark)
+        return false;
+    for (number += lead; *number == mark; number += 1 + DIGITS_IN_GROUP)
+        if (strspn(number + 1, DIGITS) != DIGITS_IN_GROUP)
+            return false;
+    return tolower((unsigned char)*number) != 'e';
+}
+
+/* True for 12.5 or 0.125, but not for 1.200 or a date. */
+static bool has_decimal_point(const char *cell)
+{
+    const char *mark = cell + strspn(cell, DIGITS);
+
+    return mark > cell && *mark == '.' && !strchr(mark + 1, '.') && !is_grouped(cell, '.');
+}
+
 static void take_cell(void *cell, size_t length, void *context)
 {
     struct reader *reader = context;
@@ -71,6 +93,7 @@ static void take_cell(void *cell, size_t length, void *context)
         }
         sheet->cells[reader->cell_count++] = (uint32_t)reader->text_length;
         memcpy(sheet->text + reader->text_length, cell, length);
+        sheet->has_decimal_points |= has_decimal_point(sheet->text + reader->text_length);
         reader->text_length += length + 1;
     }
 }
@@ -107,7 +130,7 @@ static int parse(const char *path, const char *text, uint32_t rows_max, struct s
     csv_set_delim(&parser, (unsigned char)sheet->delimiter);
     for (size_t length; !reader.failure && (length = line_length(text)) > 0; text += length) {
         /* A lone # in the corner heads a column of labels. */
-        bool is_comment = text[0] == '#' && (text[1] == ' ' || text[1] != sheet->delimiter);
+        bool is_comment = text[0] == '#' && (text[1] == ' ' || text[1] != sheet->delimiter) && !text_is_cell_error(text);
 
         reader.line++;
         if (!reader.row_line && !is_comment && !strchr("\r\n", text[strspn(text, " \t")]))
@@ -158,28 +181,27 @@ void sheet_free(struct sheet *sheet)
     free(sheet->text);
 }
 
-/* True for 1,234,567 with a @p mark of ',', whatever follows the digits. */
-static bool is_grouped(const char *number, char mark)
+bool sheet_is_totals_label(const char *cell)
 {
-    size_t lead = strspn(number, DIGITS);
+    static const char *const labels[] = {"total", "totals", "grand total", "sum"};
 
-    if (lead < 1 || lead > DIGITS_IN_GROUP || number[0] == '0' || number[lead] != mark)
-        return false;
-    for (number += lead; *number == mark; number += 1 + DIGITS_IN_GROUP)
-        if (strspn(number + 1, DIGITS) != DIGITS_IN_GROUP)
-            return false;
-    return tolower((unsigned char)*number) != 'e';
+    for (size_t i = 0; i < ARRAY_SIZE(labels); i++)
+        if (strcasecmp(cell, labels[i]) == 0)
+            return true;
+    return false;
 }
 
 /* Copies a number without its thousands separators, and with a decimal point. */
-static int plain_number(const char *cell, char delimiter, char *plain, struct error *err)
+static int plain_number(const struct sheet *sheet, const char *cell, char *plain, struct error *err)
 {
     const char *first_mark = cell + strspn(cell, DIGITS);
     bool grouped = *first_mark && strchr(",. '", *first_mark) && is_grouped(cell, *first_mark);
 
     if (grouped && strchr(",.", *first_mark) && !strpbrk(first_mark + 1, ",.")) {
-        /* A lone mark: only a file with commas between its cells says which kind it is. */
-        if (delimiter == ';' || (delimiter != ',' && *first_mark == ','))
+        /* A lone mark: commas between the cells, or a plain fraction, say which kind it is. */
+        bool is_point = *first_mark == '.' && sheet->has_decimal_points && sheet->delimiter != ';';
+
+        if (sheet->delimiter != ',' && !is_point)
             return error_input(err,
                                "'%s' could be thousands or a fraction: save it without a "
                                "thousands separator",
@@ -219,7 +241,7 @@ static int plain_cell(const struct sheet *sheet, const char *cell, char *plain, 
     if (strlen(cell) > NUMBER_LENGTH_MAX)
         return error_input(err, "'%.20s...' is not a number", cell);
     copy_with_plain_spaces(spaced, cell);
-    return plain_number(spaced, sheet->delimiter, plain, err);
+    return plain_number(sheet, spaced, plain, err);
 }
 
 int sheet_number(const struct sheet *sheet, const char *cell, double *number, struct error *err)

@@ -15,6 +15,7 @@ struct sheet_row {
 
 struct sheet {
     char delimiter;
+    bool has_decimal_points;
     struct sheet_row *rows; /* empty lines and # comments are left out */
     uint32_t row_count;
     uint32_t width;  /* of the widest row */
@@ -36,6 +37,9 @@ static inline const char *sheet_cell(const struct sheet *sheet, uint32_t row, ui
         return "";
     return sheet->text + sheet->cells[sheet->rows[row].first_cell + column];
 }
+
+/* Whether the cell heads a row or a column of sums that someone has added. */
+bool sheet_is_totals_label(const char *cell);
 
 /* Reads a cell as a number that is not negative, however a spreadsheet has formatted it. */
 int sheet_number(const struct sheet *sheet, const char *cell, double *number, struct error *err);

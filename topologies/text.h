@@ -23,6 +23,18 @@ static inline int text_require(const char *path, const char *bytes, size_t lengt
     return 0;
 }
 
+/* Whether a cell starts with a spreadsheet's error, which must not pass for a # comment. */
+static inline bool text_is_cell_error(const char *cell)
+{
+    static const char *const errors[] = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!",
+                                         "#NUM!",   "#REF!", "#VALUE!"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(errors); i++)
+        if (strncmp(cell, errors[i], strlen(errors[i])) == 0)
+            return true;
+    return false;
+}
+
 /* Steps past a string in double quotes, in which a backslash escapes, or to the end of the text. */
 static inline const char *text_after_string(const char *quote)
 {

@@ -243,16 +243,6 @@ static const char *choose_model(const struct trace *trace, uint64_t hash, struct
                              : job_list_text(trace->list, "%s", name);
 }
 
-static bool is_totals(const struct trace *trace)
-{
-    static const char *const labels[] = {"total", "totals", "grand_total", "sum"};
-
-    for (size_t i = 0; i < ARRAY_SIZE(labels); i++)
-        if (is_heading(sheet_cell(&trace->sheet, trace->row, 0), labels[i]))
-            return true;
-    return false;
-}
-
 static int read_row(const struct trace *trace, uint32_t number, uint64_t seed, struct error *err)
 {
     struct job_list *list = trace->list;
@@ -302,7 +292,7 @@ int trace_parse(const char *text, uint64_t seed, struct job_list *list, struct e
         find_date_order(&trace);
     }
     for (uint32_t number = 0; rc == 0 && trace.row < trace.sheet.row_count; trace.row++)
-        if (is_totals(&trace))
+        if (sheet_is_totals_label(sheet_cell(&trace.sheet, trace.row, 0)))
             list->skipped[SKIP_TOTALS]++;
         else if (filled_width(&trace))
             rc = read_row(&trace, ++number, seed, err);

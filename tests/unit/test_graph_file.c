@@ -23,6 +23,10 @@ Test(graph_file, one_path_in_every_format)
         "\xef\xbb\xbfSource;Target\r\n\"node a\";node b;\r\n;;\r\nnode b;node c\r\n",
         "h0 -- h1\n\nh1\th2   # last\n",
         "h1 h2\nh2 h3\n",
+        "gpu#1 gpu#2 % first\ngpu#2 gpu#3\n",
+        "target,source\nb,a\nc,b\n",
+        "/* { */ graph \"a\" + \"{\" { subgraph s { b } -- { a c } [label=<<b>}</b>>] }; // }",
+        "weft: 1\nhosts: 3\nlinks: [&a {link: h0 -- h1}, {<<: *a, link: h1 -- h2}]",
         "s1,s2\ns2,s3",
         "h0.0 h1.0\nh1.1 h2.0\n",
         "// a path\nstrict graph { a -- b -- c [color=red] }",
@@ -40,6 +44,12 @@ Test(graph_file, directions_rates_and_switches)
     const char *expected = "  - {link: h0.0 -> h1.0, rate: 25G, latency: 2us}\n  - h1.1 -- s0.0\n";
 
     cr_assert_str_eq(links_of("h0 -> h1 25G 2us\nh1 s0\n"), expected);
+    cr_assert_str_eq(links_of("Delay;To;From;Rate\n2us;h1;h0;25G\n"),
+                     "  - {link: h0.0 -- h1.0, rate: 25G, latency: 2us}\n");
+    cr_assert_str_eq(links_of("weft: 1\nhosts: 2\nswitches: 1\nlinks:\n"
+                              "- {rate: 25G, <<: [{rate: 1G, latency: 2us}, {link: h0 -> h1, latency: 1s}]}\n"
+                              "- h1 -- s0\n"),
+                     expected);
     cr_assert_str_eq(links_of("digraph { h0 -> h1 [rate=\"25G\", latency=\"2us\"]\n"
                               "h1 -> s0 [dir=none] }"),
                      expected);
@@ -91,6 +101,13 @@ Test(graph_file, bad_graphs_name_the_cause)
         {"0 1\r\n2\r\n", "graph:2: expected a link"},
         {"0 1\n1 two\n", "graph:2: '0' and 'two' differ in kind"},
         {"0,1\n,2,25G\n", "graph:2: one end of the link is blank"},
+        {"0,1\n#N/A,2\n", "graph:2: '#N/A' is a spreadsheet's error"},
+        {"0,1,#REF!\n", "graph:1: '#REF!' is not a number"},
+        {"from,to,notes\n0,1,25G\n", "graph:1: the column 'notes' is unknown"},
+        {"from,to\n0,1,25G\n", "graph:2: '25G' has no heading"},
+        {"My fabric\nfrom,to\na,b\n", "graph:2: headings must come first"},
+        {"graph { a -- b }\ngraph { b -- c }", "graph:2: there is more after the graph's last brace"},
+        {"weft: 1\nhosts:\u00a02\nrate: 1G\n", "the file has no-break spaces"},
         {"0 1 25\n", "graph:1: rate '25' has no unit"},
         {"0 1\n\n7 7\n", "graph:3: '7' is linked to itself"},
         {"h0.0 h1\nh0.0 h2\n", "graph:2: port h0.0 is patched twice"},

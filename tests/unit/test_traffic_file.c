@@ -44,6 +44,7 @@ Test(traffic_file, a_saved_matrix_reads_as_a_clean_one)
         "0;1 500 000 000;0\n0;0;0\n7;2\u00a0048;0\n",
         ",h2,h0,h1\nh1,0,0,0\nh2,0,7,2048\nh0,0,0,1500000000\n",
         ",ann,bo,cy\ncy,7,2048,0\nann,0,1500000000,0\nbo,0,0,0\n",
+        ",h0,h1,h2,Total\nh0,0,1.5e9,0,1.5e9\nh1,0,0,0,0\nh2,7,2048,0,2055\nTotal,7,9,0,9\n",
         "0\t1500000000\t0\n0\t0\t0\n7\t2048\t0\n",
         "# from numpy, in bytes\n0.0e+00 1.5e+09 0\n0   0 0\n7.000 2048.2 0\n",
     };
@@ -79,6 +80,9 @@ Test(traffic_file, bad_files_name_the_cause)
         {"0,5,1\n7,0,nan\n1,1,0", "traffic:2: column 3: 'nan' is not a number"},
         {"0,0.5\n7,0\n", "not a whole number of bytes"},
         {"0;1.500\n7;0\n", "could be thousands or a fraction"},
+        {"0\t2.000\n7\t0\n", "could be thousands or a fraction"},
+        {"0,1\n1,0\n#REF!,1\n", "traffic:3: the matrix is not square"},
+        {"0,1\n\n1,\"0\n\n", "traffic:3: a quote opens in this row, and is never closed"},
         {"0,1e30\n7,0\n", "over the limit"},
         {"0,1,1\n1,0,1\n1,1,0\n", "the traffic is for 3 hosts, but the fabric has 2"},
         {"{\n\"traffic\": ", "traffic:2: not valid JSON"},
