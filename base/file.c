@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <libgen.h>
-#include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +13,6 @@
 
 #define READ_STEP ((size_t)64 << 10)
 #define WRITER_PATIENCE_MS 2000
-#define DRAFT_MAX (PATH_MAX + 32)
 #define PERMISSION_BITS 0777
 
 static int refuse_size(struct error *err)
@@ -119,14 +117,7 @@ static bool is_standard_output(const struct stat *file)
            status.st_ino == file->st_ino;
 }
 
-/* A new file beside the one that a path leads to, whose place it is to take. */
-struct draft {
-    char target[PATH_MAX];
-    char path[DRAFT_MAX];
-};
-
-/* NULL, with errno set, if it cannot be made or the target is read-only. */
-static FILE *open_draft(const char *path, struct draft *draft)
+FILE *file_draft_open(struct file_draft *draft, const char *path)
 {
     struct stat old;
     bool exists = stat(path, &old) == 0;
@@ -146,6 +137,22 @@ static FILE *open_draft(const char *path, struct draft *draft)
     return out;
 }
 
+void file_draft_discard(const struct file_draft *draft)
+{
+    unlink(draft->path);
+}
+
+int file_draft_commit(struct file_draft *draft, struct error *err)
+{
+    if (rename(draft->path, draft->target) == 0)
+        return sync_folder_of(draft->path, err);
+
+    int rc = error_system(err, "cannot write %s", draft->target);
+
+    file_draft_discard(draft);
+    return rc;
+}
+
 int file_check_writable(const char *path, struct error *err)
 {
     struct stat status;
@@ -156,11 +163,11 @@ int file_check_writable(const char *path, struct error *err)
     if (stat(path, &status) == 0 && (!S_ISREG(status.st_mode) || is_standard_output(&status))) {
         cause = S_ISDIR(status.st_mode) ? EISDIR : access(path, W_OK) == 0 ? 0 : errno;
     } else {
-        struct draft draft;
-        FILE *out = open_draft(path, &draft);
+        struct file_draft draft;
+        FILE *out = file_draft_open(&draft, path);
 
         cause = out && fclose(out) == 0 ? 0 : errno;
-        unlink(draft.path);
+        file_draft_discard(&draft);
     }
     return cause ? error_input(err, "cannot write %s: %s", path, strerror(cause)) : 0;
 }
@@ -168,7 +175,7 @@ int file_check_writable(const char *path, struct error *err)
 int file_write(const char *path, file_writer_fn *writer, const void *content, struct error *err)
 {
     const struct output output = {path, writer, content};
-    struct draft draft;
+    struct file_draft draft;
     struct stat status;
     bool exists = stat(path, &status) == 0;
 
@@ -178,13 +185,10 @@ int file_write(const char *path, file_writer_fn *writer, const void *content, st
     if (exists && !S_ISREG(status.st_mode))
         return write_and_close(fopen(path, "we"), false, &output, err);
 
-    int rc = write_and_close(open_draft(path, &draft), true, &output, err);
+    int rc = write_and_close(file_draft_open(&draft, path), true, &output, err);
 
-    if (rc == 0 && rename(draft.path, draft.target) != 0)
-        rc = error_system(err, "cannot write %s", path);
-    if (rc < 0) {
-        unlink(draft.path);
-        return rc;
-    }
-    return sync_folder_of(draft.path, err);
+    if (rc == 0)
+        return file_draft_commit(&draft, err);
+    file_draft_discard(&draft);
+    return rc;
 }

@@ -2,6 +2,7 @@
 #ifndef BASE_FILE_H
 #define BASE_FILE_H
 
+#include <limits.h>
 #include <stdio.h>
 
 #include "base/error.h"
@@ -24,5 +25,18 @@ int file_write(const char *path, file_writer_fn *writer, const void *content, st
 
 /* Refuses a path that file_write() could not write, so that long work need not start. */
 int file_check_writable(const char *path, struct error *err);
+
+/* For a file that is written bit by bit: a new one beside the target, whose place it will take. */
+struct file_draft {
+    char target[PATH_MAX];
+    char path[PATH_MAX + 32];
+};
+
+/* NULL, with errno set, if it cannot be made or the target is read-only. */
+FILE *file_draft_open(struct file_draft *draft, const char *path);
+
+/* One of these ends a draft, once its stream is closed. Sync the stream before a commit. */
+int file_draft_commit(struct file_draft *draft, struct error *err);
+void file_draft_discard(const struct file_draft *draft);
 
 #endif

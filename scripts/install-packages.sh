@@ -3,6 +3,7 @@
 # Usage: install-packages.sh [PROFILE...]
 #   nocheck         leave out what only the tests need
 #   pkg.weft.bench  add the peers that benchmarks compare with
+#   pkg.weft.fuzz   add Clang and libFuzzer
 #   pkg.weft.lint   add the linters
 set -euo pipefail
 cd "$(dirname "$0")/.."

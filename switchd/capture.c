@@ -2,8 +2,10 @@
 #include <pcap/pcap.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/array.h"
+#include "base/file.h"
 #include "switchd/methods.h"
 #include "switchd/tap.h"
 
@@ -13,6 +15,7 @@ struct capture {
     struct session *session;
     struct port *port;
     pcap_dumper_t *file;
+    struct file_draft draft;
     uv_timer_t drain;
     int64_t epoch_ns; /* the date at which the wall clock read 0 */
     uint64_t frames;
@@ -94,24 +97,32 @@ static void on_closed(uv_handle_t *timer)
 }
 
 /* The capture stays readable until the event loop runs again. */
-static void finish(struct capture *capture)
+static int finish(struct capture *capture, struct error *err)
 {
     forwarder_call(capture->session->daemon->forwarder, remove_tap, capture->port);
     if (!is_over(capture))
         write_frames(capture);
+    if (!capture->write_errno && fsync(fileno(pcap_dump_file(capture->file))) != 0)
+        capture->write_errno = errno;
     pcap_dump_close(capture->file);
     capture->session->capture = NULL;
     uv_close((uv_handle_t *)&capture->drain, on_closed);
+    if (!capture->write_errno)
+        return file_draft_commit(&capture->draft, err);
+    file_draft_discard(&capture->draft);
+    return error_set(err, EIO, "cannot write the capture: %s", strerror(capture->write_errno));
 }
 
 void capture_abandon(struct capture *capture)
 {
+    struct error unheard;
+
     if (capture)
-        finish(capture);
+        finish(capture, &unheard);
 }
 
 /* A pipe is refused, since a reader that stopped would stop the control thread. */
-static int open_file(const char *path, pcap_dumper_t **file, struct error *err)
+static int open_file(const char *path, struct capture *capture, struct error *err)
 {
     struct stat status;
 
@@ -125,10 +136,16 @@ static int open_file(const char *path, pcap_dumper_t **file, struct error *err)
 
     if (!format)
         return error_no_memory(err);
-    *file = pcap_dump_open(format, path);
 
-    int rc = *file ? 0 : error_input(err, "cannot write %s", pcap_geterr(format));
+    FILE *out = file_draft_open(&capture->draft, path);
 
+    /* This closes the stream if it fails. */
+    capture->file = out ? pcap_dump_fopen(format, out) : NULL;
+
+    int rc = capture->file ? 0 : error_input(err, "cannot write %s: %s", path, strerror(errno));
+
+    if (rc < 0)
+        file_draft_discard(&capture->draft);
     pcap_close(format);
     return rc;
 }
@@ -153,7 +170,6 @@ int method_capture(void *context, json_t *params, json_t **result, struct error 
 {
     struct session *session = context;
     json_int_t count = INT64_MAX;
-    pcap_dumper_t *file;
     struct port *port;
     const char *name;
     const char *path;
@@ -164,20 +180,18 @@ int method_capture(void *context, json_t *params, json_t **result, struct error 
         rc = error_input(err, "the count must be at least 1");
     if (rc == 0)
         rc = find_port(session, name, &port, err);
-    if (rc == 0)
-        rc = open_file(path, &file, err);
     if (rc != 0)
         return rc;
 
     struct capture *capture = ARRAY_NEW(struct capture, 1);
 
-    if (!capture) {
-        pcap_dump_close(file);
-        return error_no_memory(err);
+    rc = capture ? open_file(path, capture, err) : error_no_memory(err);
+    if (rc < 0) {
+        free(capture);
+        return rc;
     }
     capture->session = session;
     capture->port = port;
-    capture->file = file;
     capture->epoch_ns = clock_read(CLOCK_REALTIME) - clock_now();
     capture->frame_limit = (uint64_t)count;
     capture->taps[FROM_CLIENT].wanted = capture->taps[TO_CLIENT].wanted = capture->frame_limit;
@@ -198,9 +212,8 @@ int method_end_capture(void *context, json_t *params, json_t **result, struct er
         return -EINVAL;
     if (!capture)
         return error_input(err, "this connection has no capture");
-    finish(capture);
-    if (capture->write_errno)
-        return error_set(err, EIO, "cannot write the capture: %s", strerror(capture->write_errno));
+    if (finish(capture, err) < 0)
+        return -EIO;
     *result = json_pack(
         "{s:I, s:I}", "frames", (json_int_t)capture->frames, "missed",
         (json_int_t)(capture->taps[FROM_CLIENT].missed + capture->taps[TO_CLIENT].missed));

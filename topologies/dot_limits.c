@@ -186,7 +186,7 @@ static int count_token(struct census *census, const char *token, const char *end
                            format_size(TOKEN_BYTES_MAX).text);
     if (is_comment(token))
         return 0;
-    if (census->has_ended && *token != ';')
+    if (census->has_ended)
         return error_input(err,
                            "there is more after the graph's last brace: a file holds one graph");
     if (!is_word(token))

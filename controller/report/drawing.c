@@ -364,6 +364,25 @@ int drawing_write_dot(FILE *out, const void *content, struct error *err)
     return rc;
 }
 
+/* By way of memory, since Graphviz ends the process when a write fails. */
+static int render(GVC_t *context, Agraph_t *graph, FILE *out, struct error *err)
+{
+    char *svg = NULL;
+    size_t length;
+    FILE *memory = open_memstream(&svg, &length);
+
+    if (!memory)
+        return error_no_memory(err);
+
+    bool is_drawn = gvRender(context, graph, "svg", memory) == 0;
+
+    is_drawn &= fclose(memory) == 0;
+    if (is_drawn)
+        fwrite(svg, 1, length, out);
+    free(svg);
+    return is_drawn ? 0 : error_set(err, EIO, "Graphviz cannot write SVG");
+}
+
 static int write_svg(FILE *out, const struct fabric *fabric, bool is_bare, struct error *err)
 {
     if (fabric->circuit_count > SVG_CIRCUITS_MAX)
@@ -377,8 +396,7 @@ static int write_svg(FILE *out, const struct fabric *fabric, bool is_bare, struc
     if (graph && gvLayout(context, graph, "nop2") != 0) {
         rc = error_set(err, EIO, "Graphviz cannot lay out the fabric: is graphviz installed?");
     } else if (graph) {
-        if (gvRender(context, graph, "svg", out) != 0)
-            rc = error_set(err, EIO, "Graphviz cannot write SVG");
+        rc = render(context, graph, out, err);
         gvFreeLayout(context, graph);
     }
     if (graph)

@@ -60,6 +60,13 @@ void forwarder_call(struct forwarder *forwarder, forwarder_fn *work, void *argum
     (void)argument;
 }
 
+struct network *forwarder_network(const struct forwarder *forwarder, uint32_t circuit)
+{
+    (void)forwarder;
+    (void)circuit;
+    return NULL;
+}
+
 /* A capture would write wherever the input said, and the status is read from the ports. */
 static int method_left_out(void *session, json_t *params, json_t **result, struct error *err)
 {

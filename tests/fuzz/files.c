@@ -1,7 +1,7 @@
 /* The readers of files. Each is given a path, as a user would give it. */
-#include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "collectives/verify/schedule_file.h"
@@ -15,14 +15,20 @@
 #include "topologies/graph_file.h"
 #include "topologies/traffic_file.h"
 
-/* Stores the input in the run's own folder, under a name that suits every reader. */
+/* Stores the input in memory, and links to it from the run's own folder by a name that suits every
+ * reader. */
 static const char *as_file(const char *bytes, size_t length)
 {
     static const char path[] = "./" STATE_FILE_NAME;
     static int file = -1;
 
-    if (file < 0)
-        file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file < 0) {
+        char target[32];
+
+        file = memfd_create("input", MFD_CLOEXEC);
+        snprintf(target, sizeof(target), "/proc/self/fd/%d", file);
+        FUZZ_REQUIRE(symlink(target, path) == 0);
+    }
     FUZZ_REQUIRE(pwrite(file, bytes, length, 0) == (ssize_t)length);
     FUZZ_REQUIRE(ftruncate(file, (off_t)length) == 0);
     return path;

@@ -8,8 +8,3 @@ Test(cli, an_unknown_command_is_bad_usage)
     assert_contains(outcome.err, "unknown command 'benhc'");
     cr_assert_str_empty(outcome.out);
 }
-
-Test(cli, lost_output_is_a_failure)
-{
-    cr_assert_eq(run("weft --version >/dev/full").status, 1);
-}

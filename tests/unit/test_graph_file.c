@@ -25,7 +25,7 @@ Test(graph_file, one_path_in_every_format)
         "h1 h2\nh2 h3\n",
         "gpu#1 gpu#2 % first\ngpu#2 gpu#3\n",
         "target,source\nb,a\nc,b\n",
-        "/* { */ graph \"a\" + \"{\" { subgraph s { b } -- { a c } [label=<<b>}</b>>] }; // }",
+        "/* { */ graph \"a\" + \"{\" { subgraph s { b } -- { a c } [label=<<b>}</b>>] } // }",
         "weft: 1\nhosts: 3\nlinks: [&a {link: h0 -- h1}, {<<: *a, link: h1 -- h2}]",
         "s1,s2\ns2,s3",
         "h0.0 h1.0\nh1.1 h2.0\n",
@@ -46,10 +46,11 @@ Test(graph_file, directions_rates_and_switches)
     cr_assert_str_eq(links_of("h0 -> h1 25G 2us\nh1 s0\n"), expected);
     cr_assert_str_eq(links_of("Delay;To;From;Rate\n2us;h1;h0;25G\n"),
                      "  - {link: h0.0 -- h1.0, rate: 25G, latency: 2us}\n");
-    cr_assert_str_eq(links_of("weft: 1\nhosts: 2\nswitches: 1\nlinks:\n"
-                              "- {rate: 25G, <<: [{rate: 1G, latency: 2us}, {link: h0 -> h1, latency: 1s}]}\n"
-                              "- h1 -- s0\n"),
-                     expected);
+    cr_assert_str_eq(
+        links_of("weft: 1\nhosts: 2\nswitches: 1\nlinks:\n"
+                 "- {rate: 25G, <<: [{rate: 1G, latency: 2us}, {link: h0 -> h1, latency: 1s}]}\n"
+                 "- h1 -- s0\n"),
+        expected);
     cr_assert_str_eq(links_of("digraph { h0 -> h1 [rate=\"25G\", latency=\"2us\"]\n"
                               "h1 -> s0 [dir=none] }"),
                      expected);
@@ -106,7 +107,8 @@ Test(graph_file, bad_graphs_name_the_cause)
         {"from,to,notes\n0,1,25G\n", "graph:1: the column 'notes' is unknown"},
         {"from,to\n0,1,25G\n", "graph:2: '25G' has no heading"},
         {"My fabric\nfrom,to\na,b\n", "graph:2: headings must come first"},
-        {"graph { a -- b }\ngraph { b -- c }", "graph:2: there is more after the graph's last brace"},
+        {"graph { a -- b }\ngraph { b -- c }",
+         "graph:2: there is more after the graph's last brace"},
         {"weft: 1\nhosts:\u00a02\nrate: 1G\n", "the file has no-break spaces"},
         {"0 1 25\n", "graph:1: rate '25' has no unit"},
         {"0 1\n\n7 7\n", "graph:3: '7' is linked to itself"},
