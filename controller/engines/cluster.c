@@ -82,13 +82,15 @@ static int deliver(void *context, struct port_ref port, void **frames, uint32_t 
     struct host *host = &cluster->hosts[port.node];
     bool wakes = !host->takes_trains;
 
-    for (uint32_t i = 0; i < count && !wakes; i++)
-        wakes = ((const struct frame *)frames[i])->header->destination != host->rank;
-    if (cluster->holds_frames_back)
-        for (uint32_t i = 0; i < count; i++)
-            hold_back(host, frames[i]);
-    else
-        sim_ports_accept(host->ports, frames, count);
+    for (uint32_t i = 0; i < count; i++) {
+        struct frame *frame = frames[i];
+
+        wakes = wakes || frame->header->destination != host->rank;
+        if (cluster->holds_frames_back)
+            hold_back(host, frame);
+        else
+            sim_ports_accept(host->ports, frame);
+    }
     if (wakes)
         make_runnable(host);
     return (int)count;

@@ -55,35 +55,38 @@ static void sim_hold(struct frame *frame)
     sim_frame_of(frame)->holds++;
 }
 
-void sim_ports_accept(struct sim_ports *ports, void *const *frames, uint32_t count)
+/* Where @p count more frames can be stored. NULL when there is no memory. */
+static void **inbox_room(struct sim_ports *ports, uint32_t count)
 {
-    if (ports->inbox_end + count > ports->inbox_capacity &&
-        !ARRAY_RESERVE(ports->inbox, ports->inbox_capacity, ports->inbox_end + count)) {
-        ports->medium->is_out_of_memory = true;
-        while (count)
-            sim_release(&ports->transport, frames[--count]);
-        return;
-    }
-    void **place = ports->inbox + ports->inbox_end;
-
-    for (uint32_t i = 0; i < count; i++) {
-        __builtin_prefetch(frames[i]);
-        __builtin_prefetch((char *)frames[i] + 64);
-        place[i] = frames[i];
-    }
-    ports->inbox_end += count;
+    if (ports->inbox_end + count <= ports->inbox_capacity ||
+        ARRAY_RESERVE(ports->inbox, ports->inbox_capacity, ports->inbox_end + count))
+        return ports->inbox + ports->inbox_end;
+    ports->medium->is_out_of_memory = true;
+    return NULL;
 }
 
-static void collect(struct sim_medium *medium, uint32_t circuit, uint32_t host)
+void sim_ports_accept(struct sim_ports *ports, struct frame *frame)
 {
-    void *frames[NETWORK_BURST];
-    uint32_t count;
+    void **place = inbox_room(ports, 1);
 
-    do {
-        count = network_collect(medium->network, circuit, medium->now, frames);
-        if (count)
-            sim_ports_accept(&medium->hosts[host], frames, count);
-    } while (count == NETWORK_BURST);
+    if (!place) {
+        sim_release(&ports->transport, frame);
+        return;
+    }
+    *place = frame;
+    ports->inbox_end++;
+}
+
+static void collect(struct sim_ports *ports, uint32_t circuit)
+{
+    const struct sim_medium *medium = ports->medium;
+    uint32_t count = NETWORK_BURST;
+    void **place;
+
+    while (count == NETWORK_BURST && (place = inbox_room(ports, NETWORK_BURST))) {
+        count = network_collect(medium->network, circuit, medium->now, place);
+        ports->inbox_end += count;
+    }
 }
 
 void sim_ports_collect(struct sim_ports *ports)
@@ -93,22 +96,28 @@ void sim_ports_collect(struct sim_ports *ports)
     if (!ports->is_muted)
         return;
     for (uint32_t i = fabric->first_in[ports->rank]; i < fabric->first_in[ports->rank + 1]; i++)
-        collect(ports->medium, fabric->incoming[i], ports->rank);
+        collect(ports, fabric->incoming[i]);
 }
 
 void sim_ports_mute(struct sim_ports *ports, bool muted)
 {
-    const struct fabric *fabric = ports->medium->fabric;
+    const struct sim_medium *medium = ports->medium;
+    const struct fabric *fabric = medium->fabric;
 
     muted &= !ports->relays;
     if (muted == ports->is_muted)
         return;
     sim_ports_collect(ports);
     ports->is_muted = muted;
-    /* What a switch sends is not seen here, and might have to be relayed. */
-    for (uint32_t i = fabric->first_in[ports->rank]; i < fabric->first_in[ports->rank + 1]; i++)
-        if (!fabric_is_switch(fabric, fabric->circuits[fabric->incoming[i]].from.node))
-            network_mute(ports->medium->network, fabric->incoming[i], muted);
+    for (uint32_t i = fabric->first_in[ports->rank]; i < fabric->first_in[ports->rank + 1]; i++) {
+        struct port_ref from = fabric->circuits[fabric->incoming[i]].from;
+
+        /* What a switch sends is not seen here, and might have to be relayed. */
+        if (fabric_is_switch(fabric, from.node))
+            continue;
+        medium->hosts[from.node].outlets[from.port].is_muted = muted;
+        network_mute(medium->network, fabric->incoming[i], muted);
+    }
 }
 
 static uint32_t sim_send(struct transport *transport, uint32_t port, struct frame **frames,
@@ -118,12 +127,12 @@ static uint32_t sim_send(struct transport *transport, uint32_t port, struct fram
     struct sim_medium *medium = ports->medium;
     struct sim_outlet *outlet = &ports->outlets[port];
     uint32_t lengths[TRANSPORT_BURST];
-    void *parcels[TRANSPORT_BURST];
-    bool goes_further = false;
+    uint32_t far_node = outlet->far_node;
+    uint32_t goes_further = 0;
 
     /* Frames that have arrived must take no room, and must not count towards the peak queue. */
-    if (outlet->may_be_muted)
-        collect(medium, outlet->circuit, outlet->far_node);
+    if (outlet->is_muted)
+        collect(&medium->hosts[far_node], outlet->circuit);
 
     /* A live port's ring holds what the read-ahead does not, so only a full circuit pushes back. */
     uint32_t room = network_room(medium->network, outlet->circuit, TIME_NEVER);
@@ -132,9 +141,8 @@ static uint32_t sim_send(struct transport *transport, uint32_t port, struct fram
     if (!count)
         return 0;
     for (uint32_t i = 0; i < count; i++) {
-        parcels[i] = frames[i];
         lengths[i] = frames[i]->length;
-        goes_further |= frames[i]->header->destination != outlet->far_node;
+        goes_further |= frames[i]->header->destination ^ far_node;
     }
     /* The last frame is enough to go by: in a cluster that is stuck, few leave at a time. */
     if (frame_kind(frames[count - 1]) == FRAME_DATA)
@@ -142,10 +150,11 @@ static uint32_t sim_send(struct transport *transport, uint32_t port, struct fram
     medium->idle_beats += frame_kind(frames[count - 1]) == FRAME_HEARTBEAT;
     if (goes_further && outlet->may_be_muted) {
         outlet->may_be_muted = false;
-        medium->hosts[outlet->far_node].relays = true;
-        sim_ports_mute(&medium->hosts[outlet->far_node], false);
+        medium->hosts[far_node].relays = true;
+        sim_ports_mute(&medium->hosts[far_node], false);
     }
-    network_send(medium->network, outlet->circuit, parcels, lengths, count, medium->now);
+    network_send(medium->network, outlet->circuit, (void *const *)frames, lengths, count,
+                 medium->now);
     return count;
 }
 
@@ -154,8 +163,14 @@ static uint32_t sim_receive(struct transport *transport, struct frame **frames)
     struct sim_ports *ports = ports_of(transport);
     uint32_t count = (uint32_t)MIN(ports->inbox_end - ports->inbox_read, TRANSPORT_BURST);
 
-    for (uint32_t i = 0; i < count; i++)
-        frames[i] = ports->inbox[ports->inbox_read + i];
+    void *const *unread = ports->inbox + ports->inbox_read;
+
+    /* With many hosts, frames have left the cache since they were written. */
+    for (uint32_t i = 0; i < count; i++) {
+        frames[i] = unread[i];
+        __builtin_prefetch(frames[i]);
+        __builtin_prefetch(&sim_frame_of(frames[i])->header.tag);
+    }
     ports->inbox_read += count;
     if (ports->inbox_read == ports->inbox_end)
         ports->inbox_read = ports->inbox_end = 0;
@@ -236,7 +251,7 @@ int64_t sim_ports_ripen(struct sim_ports *ports)
 
         if (ready_at > ports->medium->now)
             return ready_at;
-        sim_ports_accept(ports, &(void *){frame_queue_pop(&ports->delayed)}, 1);
+        sim_ports_accept(ports, frame_queue_pop(&ports->delayed));
     }
     return TIME_NEVER;
 }

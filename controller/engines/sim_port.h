@@ -22,6 +22,7 @@ struct sim_outlet {
     uint32_t circuit;
     uint32_t far_node;
     bool may_be_muted; /* it ends at a host, and has carried nothing for that host to relay */
+    bool is_muted;
 };
 
 struct sim_ports {
@@ -41,8 +42,8 @@ struct sim_ports {
 /* False when there is no memory. Close the ports whatever the result. */
 bool sim_ports_open(struct sim_medium *medium, uint32_t rank, bool carries_payload);
 
-/* Takes frames that have arrived. */
-void sim_ports_accept(struct sim_ports *ports, void *const *frames, uint32_t count);
+/* Takes a frame that has arrived. */
+void sim_ports_accept(struct sim_ports *ports, struct frame *frame);
 
 /*
  * Says whether frames for this host can wait for its next poll. They are then left on their
