@@ -74,9 +74,9 @@ static int exec_launcher(const struct rank_launch *launch, char *const *rank_com
 {
     char *machines = list_machines(launch);
     char count[16];
-    const char *const mpirun[] = {"mpirun",          "-n",    count, "--host",    machines,
-                                  "--mca",           "rmaps", "seq", "--bind-to", "none",
-                                  "--oversubscribe", NULL};
+    const char *const mpirun[] = {"mpirun",   "-n",  count,       "--host", machines,
+                                  "--map-by", "seq", "--bind-to", "none",   "--oversubscribe",
+                                  NULL};
     const char *const srun[] = {"srun",
                                 "--ntasks",
                                 count,
