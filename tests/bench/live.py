@@ -40,7 +40,8 @@ def capacity():
 def compare(*arguments):
     print("| Fabric | Algorithm | Bytes | sim, us | live | Dilation | model |")
     errors = []
-    for live, sim, model in zip(*(bench(engine, *arguments) for engine in ("live", "sim", "model"))):
+    results = [bench(engine, *arguments) for engine in ("live", "sim", "model")]
+    for live, sim, model in zip(*results):
         live_error, model_error = (it["time_us"] / sim["time_us"] - 1 for it in (live, model))
         errors.append((abs(live_error) if is_sound(live) else 1, abs(model_error)))
         print(f"| `{sim['fabric']}` | {sim['algo']} | {sim['bytes']} | {sim['time_us']:.1f} "

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compares the sim engine's answer with ns-3's, on a ring all-reduce. Exits with 1 if they disagree.
+"""Compares the sim engine's answer with ns-3's on a ring all-reduce. Exits with 1 if they differ.
 
 `make bench BENCH=sim` builds what it needs, and compares their speed.
 """

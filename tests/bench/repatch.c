@@ -58,6 +58,7 @@ static struct {
     uint32_t next_to_read;
     FILE *control;
     char request[4096];
+    bool stages_ahead;
 } weft;
 
 static void weft_open(void)
@@ -87,7 +88,13 @@ static void weft_prepare(uint32_t change)
     for (uint32_t link = 0; link < LINKS; link++)
         fprintf(out, "- h%u.%u -- h%u.%u\\n", 2 * link / DEGREE, 2 * link % DEGREE,
                 moving_end(link, change) / DEGREE, moving_end(link, change) % DEGREE);
-    fprintf(out, "\"}}\n{\"jsonrpc\": \"2.0\", \"id\": 1, \"method\": \"commit\"}\n");
+    fprintf(out, "\"}}\n");
+    if (weft.stages_ahead) {
+        fflush(out);
+        require(write(fileno(weft.control), weft.request, (size_t)ftell(out)) > 0, "stage");
+        rewind(out);
+    }
+    fprintf(out, "{\"jsonrpc\": \"2.0\", \"id\": 1, \"method\": \"commit\"}\n%c", '\0');
     fclose(out);
 }
 
@@ -260,12 +267,14 @@ int main(int argc, char **argv)
                                             bridges_send, bridges_receive};
 
     if (argc != 3)
-        errx(EXIT_FAILURE, "usage: repatch weft|bridges CHANGES, in the daemon's directory or the "
-                           "bridges' namespace");
+        errx(EXIT_FAILURE,
+             "usage: repatch weft|staged|bridges CHANGES, in the daemon's directory or the "
+             "bridges' namespace");
 
-    const struct panel *panel = strcmp(argv[1], "weft") == 0 ? &on_weft : &on_bridges;
+    const struct panel *panel = strcmp(argv[1], "bridges") == 0 ? &on_bridges : &on_weft;
     uint32_t changes = (uint32_t)strtoul(argv[2], NULL, 10);
 
+    weft.stages_ahead = strcmp(argv[1], "staged") == 0;
     alarm(PATIENCE_S);
     panel->open();
     /* The first two start from whatever was patched, and touch new memory. */

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs Weft beside its peers in alternating rounds. docs/performance.md gives each row's method.
 
-`make bench` installs and builds what it needs. Exits with 1 if a row fails or is short of its target.
+`make bench` installs and builds what it needs. Exits with 1 if a row fails or falls short.
 """
 import argparse
 import os

@@ -1,5 +1,6 @@
 #include "tests/support/vhost_client.h"
 
+#include <assert.h>
 #include <linux/vhost_types.h>
 #include <linux/virtio_net.h>
 #include <stdatomic.h>
@@ -251,6 +252,7 @@ struct vhost_client *vhost_client_attach_as(const char *path, const struct vhost
 
     if (!client)
         return NULL;
+    assert(shape->ring_size <= RING_MAX);
     client->shape = *shape;
     /* An odd number of lines spreads the buffers over the cache's sets. */
     client->buffer_bytes =
@@ -319,6 +321,11 @@ uint32_t vhost_client_take(struct vhost_client *client, uint64_t *number)
     client->received++;
     return (client->shape.packed ? queue->packed[slot].length : queue->used.ring[slot].len) -
            HEADER_BYTES;
+}
+
+const uint8_t *vhost_client_taken(const struct vhost_client *client)
+{
+    return frame_at(client, RECEIVE, slot_of(client, (uint16_t)(client->received - 1)));
 }
 
 void vhost_client_refill(struct vhost_client *client)

@@ -41,10 +41,13 @@ bool vhost_client_send(struct vhost_client *client, uint64_t number, uint32_t le
 /* Returns the next frame's length, or 0 if none has come. */
 uint32_t vhost_client_take(struct vhost_client *client, uint64_t *number);
 
+/* The bytes of the frame last taken, until the refill. */
+const uint8_t *vhost_client_taken(const struct vhost_client *client);
+
 /* Hands the buffers of the frames taken back to the port. */
 void vhost_client_refill(struct vhost_client *client);
 
-/* Both of those. */
+/* Takes a frame and refills. */
 uint32_t vhost_client_receive(struct vhost_client *client, uint64_t *number);
 
 #endif

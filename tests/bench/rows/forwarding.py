@@ -35,9 +35,9 @@ def cores():
     return allowed[-2:]
 
 
-def stream(folder, length, seconds, rings):
+def stream(folder, length, seconds, rings, ports=PORTS):
     return json.loads(output("taskset", "-c", cores()[1], BUILD / "tests/bench/frame-stream",
-                             *PORTS, length, seconds, rings["slots"], rings["layout"], cwd=folder))
+                             length, seconds, rings["slots"], rings["layout"], *ports, cwd=folder))
 
 
 @contextlib.contextmanager
@@ -79,7 +79,7 @@ def testpmd(settings):
 
 @contextlib.contextmanager
 def ovs(settings):
-    """Its database and sockets are in a folder, and its TAP interfaces in a namespace, of its own."""
+    """It gets a folder for its database and sockets, and a namespace for its TAP interfaces."""
     with scratch() as folder, contextlib.ExitStack() as stack:
         places = ("OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR", "OVS_SYSCONFDIR", "RUNTIME_DIRECTORY")
         env = os.environ | dict.fromkeys(places, str(folder))

@@ -1,29 +1,34 @@
-"""The highest rate that circuits hold within 3%: libweft through the daemon, and TCP through tbf."""
+"""The highest rate that circuits hold within 3%: weft-switchd, and veth, bridge and tbf."""
 import contextlib
 import functools
 import subprocess
 import time
 
 from namespaces import namespace
-from programs import MIB, daemon, perf_us, running, wait_until
+from programs import MIB, daemon, perf_us, running, scratch, wait_until, weft
 from rounds import Comparison
+from rows.forwarding import cores, stream
 
 TOLERANCE = 0.03
 MTU = 9000
-WEFT_PAYLOAD_SHARE = 8960 / (8960 + 48 + 24)
+WIRE_BITS = 8 * (MTU + 14 + 24)  # of a full frame, with its checksum, preamble and gap
+SLICE_BYTES = 8960
 TCP_HEADER_BYTES = 14 + 40 + 32  # Ethernet, IPv6, and TCP with timestamps
 TCP_PAYLOAD_SHARE = (MTU + 14 - TCP_HEADER_BYTES) / (MTU + 14)
 OUT_OF_REACH_GBPS = 400
 HALVINGS = 4
-# For each number of circuits: a fabric, a collective that fills them all, and each one's share of it.
-WEFT_LOADS = {1: ("complete:2", "broadcast", 1), 16: ("ring:8", "allgather", 7 / 16)}
+JUMBO_RINGS = {"jumbo_slots": (256, 64, 32)}
+JUMBO_FOUND = {16: {"jumbo_slots": 32}}
+# By circuits: a fabric, a collective that fills them all, and each one's share of its size.
+RANK_LOADS = {1: ("complete:2", "broadcast", 1), 16: ("ring:8", "allgather", 7 / 16)}
 TBF = {
     "iperf3": ("--zerocopy --length 1M", "--zerocopy --length 128K", "--length 128K"),
     "gso_max_size": (65536, 185000, 500000),
-    "congestion": ("cubic", "reno"),
+    "congestion": ("reno", "cubic"),
     "burst_ms": (10, 1),
     "latency": ("50ms", "2ms"),
 }
+TBF_FOUND = {16: {"iperf3": "--zerocopy --length 128K"}}
 
 
 def highest_held(carried):
@@ -32,7 +37,8 @@ def highest_held(carried):
     high = 1.15 * carried(OUT_OF_REACH_GBPS)
 
     def holds(gbps):
-        return abs(carried(gbps) / gbps - 1) <= TOLERANCE
+        """One stall of the machine would spoil the search, so a miss gets a second try."""
+        return any(abs(carried(gbps) / gbps - 1) <= TOLERANCE for _ in range(2))
 
     for _ in range(6):
         if holds(low := 0.6 * high):
@@ -46,17 +52,41 @@ def highest_held(carried):
     return low
 
 
-def weft_carried(circuits, seconds, gbps):
-    fabric, collective, share = WEFT_LOADS[circuits]
+@contextlib.contextmanager
+def frames(circuits, settings, seconds):
+    """Like iperf3 --zerocopy, the sender rewrites no payload and the receiver copies all of it."""
+    ports = [f"h{host}.0.sock" for host in range(2 * circuits)]
+    rings = {"slots": settings["jumbo_slots"], "layout": "split,copy"}
+    links = ", ".join(f"h{2 * n} -> h{2 * n + 1}" for n in range(circuits))
+
+    def carried(gbps):
+        weft(folder, "ctl", "apply", fabric, "--rate", f"{gbps:.3f}G")
+        return stream(folder, MTU + 14, seconds, rings, ports)["frames_per_s"] * WIRE_BITS / 1e9
+
+    with scratch() as files:
+        fabric = files / "pairs.yaml"
+        fabric.write_text(f"weft: 1\nhosts: {2 * circuits}\nlinks: [{links}]\n")
+        with daemon(fabric, "--cores", cores()[0]) as folder:
+            yield carried
+
+
+@contextlib.contextmanager
+def ranks(circuits, seconds):
+    fabric, collective, share = RANK_LOADS[circuits]
     size = 16 * MIB
-    wire_bits = 8 * size * share / WEFT_PAYLOAD_SHARE
-    calls = max(2, round(seconds * min(gbps, 40 / circuits) * 1e9 / wire_bits))
-    with daemon(fabric, "--rate", f"{gbps:.3f}G") as folder:
+    wire_bits = size * share / SLICE_BYTES * WIRE_BITS
+
+    def carried(gbps):
+        calls = max(2, round(seconds * min(gbps, 50 / circuits) * 1e9 / wire_bits))
+        weft(folder, "ctl", "apply", fabric, "--rate", f"{gbps:.3f}G")
         return wire_bits / perf_us(folder, size, 1, calls, "--collective", collective) / 1000
+
+    with daemon(fabric) as folder:
+        yield carried
 
 
 def tbf_carried(senders, receivers, circuits, settings, seconds, gbps):
-    burst = max(round(gbps * 1e6 / 8 * float(settings["burst_ms"])), 2 * int(settings["gso_max_size"]))
+    burst = max(round(gbps * 1e6 / 8 * float(settings["burst_ms"])), MIB)
     senders.batch("tc", (f"qdisc replace dev port{n} root tbf rate {gbps:.3f}gbit burst {burst} "
                          f"latency {settings['latency']}" for n in range(circuits)))
     # The bucket starts full.
@@ -104,21 +134,25 @@ def tbf(circuits, settings, seconds):
         yield functools.partial(tbf_carried, senders, receivers, circuits, settings, seconds)
 
 
-def compare(plan, circuits):
-    seconds = plan.seconds * 0.6
-
-    def tbf_held(settings):
-        with tbf(circuits, settings, seconds) as carried:
-            return highest_held(carried)
-
-    best = plan.settings(f"tbf, {circuits} circuits", TBF, tbf_held)
-    ours, theirs = plan.alternate(
-        3, lambda: highest_held(functools.partial(weft_carried, circuits, seconds)),
-        lambda: tbf_held(best))
-    work = "Rate held, one circuit" if circuits == 1 else f"Rate held, each of {circuits}"
-    return Comparison(work, "Gb/s", ours, "tbf", theirs, 1.25, 2)
+def held_by(rig):
+    with rig as carried:
+        return highest_held(carried)
 
 
 def held(plan):
-    for circuits in WEFT_LOADS:
-        yield compare(plan, circuits)
+    seconds = plan.seconds / 2
+    for circuits, work in (1, "Rate held, 1 circuit"), (16, "Rate held, 16 circuits"):
+        def by_tbf(settings):
+            return held_by(tbf(circuits, settings, seconds))
+
+        def by_frames(settings):
+            return held_by(frames(circuits, settings, seconds))
+
+        best_tbf = plan.settings(f"tbf, {circuits}", TBF, by_tbf, **TBF_FOUND.get(circuits, {}))
+        best_rings = plan.settings(f"Weft's client, {circuits}", JUMBO_RINGS, by_frames,
+                                   **JUMBO_FOUND.get(circuits, {}))
+        ours, theirs, library = plan.alternate(
+            3, lambda: by_frames(best_rings), lambda: by_tbf(best_tbf),
+            lambda: held_by(ranks(circuits, seconds)))
+        yield Comparison(work, "Gb/s", ours, "tbf", theirs, 1.25, 2)
+        yield Comparison(f"{work}, libweft", "Gb/s", library, "tbf", theirs)

@@ -29,10 +29,12 @@ def repatch(plan):
     changes = max(1, round(20 * plan.seconds))
     with daemon("topoopt:12") as folder, namespace() as panel:
         lay_bridges(panel)
-        ours, theirs = plan.alternate(
+        ours, staged, theirs = plan.alternate(
             7, lambda: medians(output(PROGRAM, "weft", changes, cwd=folder)),
+            lambda: medians(output(PROGRAM, "staged", changes, cwd=folder))[2],
             lambda: medians(panel.run(PROGRAM, "bridges", changes))[0])
     whole, disk, rest = zip(*ours)
-    yield Comparison("48 circuits, disk write apart", "ms", rest, "Linux bridges", theirs, 10, 50,
+    yield Comparison("48 circuits, write apart", "ms", rest, "Linux bridges", theirs, 10, 50,
                      f"the write took {statistics.median(disk):.2f} ms, in {folder.parent}")
+    yield Comparison("48 circuits, staged, write apart", "ms", staged, "Linux bridges", theirs)
     yield Comparison("48 circuits, with the write", "ms", whole, "Linux bridges", theirs)

@@ -24,15 +24,17 @@ def shaped(plan):
     need_root("for the hosts' namespaces")
     calls = max(1, round(2 * plan.seconds))
     with daemon(*FABRIC) as folder, daemon(*FABRIC, "--as", "netns") as hosts:
+        def fabric_ms(where, *command):
+            return float(weft(hosts, "exec", where, "--", *command)) / DILATION / 1000
+
         def mpi_ms(settings):
             names = ",".join(f"h{rank}" for rank in range(RANKS))
-            return float(weft(hosts, "exec", "h0", "--", *mpirun(RANKS, settings), "--host", names,
-                              MPI_PROGRAM, SIZE, 1, calls)) / DILATION / 1000
+            return fabric_ms("h0", *mpirun(RANKS, settings), "--host", names,
+                             MPI_PROGRAM, SIZE, 1, calls)
 
         def gloo_ms(settings):
-            return float(weft(hosts, "exec", "all", "--", "env",
-                              f"GLOO_SOCKET_IFNAME={settings['interfaces']}", DEBIAN_PYTHON,
-                              GLOO_PROGRAM, RANKS, SIZE, calls, settings["parts"])) / DILATION / 1000
+            return fabric_ms("all", "env", f"GLOO_SOCKET_IFNAME={settings['interfaces']}",
+                             DEBIAN_PYTHON, GLOO_PROGRAM, RANKS, SIZE, calls, settings["parts"])
 
         best_mpi = plan.settings("Open MPI, shaped", OPEN_MPI, lambda each: 1000 / mpi_ms(each))
         best_gloo = plan.settings("Gloo, shaped", GLOO, lambda each: 1000 / gloo_ms(each))

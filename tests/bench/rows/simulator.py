@@ -18,7 +18,8 @@ def ns3(hosts, size, gbps=100, scheduler="Map"):
     if not NS3_RING.exists():
         raise CannotRun("it needs ns-3, which `make bench` installs")
     return json.loads(output(NS3_RING, f"--hosts={hosts}", f"--bytes={size}",
-                             f"--rate={gbps * 10**9}", f"--SchedulerType=ns3::{scheduler}Scheduler"))
+                             f"--rate={gbps * 10**9}",
+                             f"--SchedulerType=ns3::{scheduler}Scheduler"))
 
 
 def timed(engine, **settings):
