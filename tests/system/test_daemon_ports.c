@@ -179,7 +179,8 @@ static void attach_and_die(struct vhost_client *sender, int times)
 Test(daemon_ports, a_thousand_killed_clients_leak_nothing_and_harm_no_other_circuit)
 {
     static const char descriptors[] = "ls fd | wc -l";
-    static const char mappings[] = "grep -c rings maps";
+    /* By file, because DPDK 24.11 splits a client's mapping into several. */
+    static const char mappings[] = "awk '/rings/ {print $5}' maps | sort -u | wc -l";
     static const char memory_kib[] =
         "awk '/^RssAnon|^RssShmem/ {sum += $2} END {print sum}' status";
 
