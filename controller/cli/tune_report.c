@@ -1,5 +1,7 @@
 #include "controller/cli/tune_report.h"
 
+#include <stdlib.h>
+
 #include "base/clock.h"
 #include "base/plain_text.h"
 #include "controller/report/json.h"
@@ -19,6 +21,7 @@ static json_t *best_json(const struct search *search)
     json_t *best = setup_json(&result->setup);
     json_t *hypers = json_object();
     json_t *metrics = json_array();
+    char *file = search->trainer->ops->fabric_text(search->trainer, &winner->trial, &result->setup);
 
     for (uint32_t i = 0; i < job->hypers.count; i++)
         json_object_set_new(hypers, job->hypers.list[i].name, json_real(winner->trial.hypers[i]));
@@ -32,6 +35,8 @@ static json_t *best_json(const struct search *search)
                   (int)result->setup.values[KNOB_MTU], "trial", (int)winner->trial.number,
                   "hyperparameters", hypers, "score",
                   report_number(winner->metrics[winner->trial.epochs - 1]), "scores", metrics));
+    json_object_set_new(best, "fabric_file", json_string(file));
+    free(file);
     return best;
 }
 

@@ -218,11 +218,6 @@ static void live_stop(struct runner *runner, struct span *span)
     span->runner_state = NULL;
 }
 
-static double number_at(const json_t *object, const char *key)
-{
-    return json_number_value(json_object_get(object, key));
-}
-
 /* A command brings no evidence of its own, so then the daemon's alone decides. */
 static bool slowed_local_ranks(struct live_runner *live, const json_t *status)
 {
@@ -232,10 +227,10 @@ static bool slowed_local_ranks(struct live_runner *live, const json_t *status)
 
     evidence->cores = 1; /* it has no CPU time to share among them: jobs overlap */
     evidence->hop_delay_ns =
-        number_at(daemon, "late_total_ns") / fmax(number_at(daemon, "releases"), 1) +
+        (double)status_count(daemon, "late_total_ns") / fmax((double)status_count(daemon, "releases"), 1) +
         (double)(ranks->cpu_ns + ranks->wait_ns) / fmax((double)ranks->turns, 1) +
-        (number_at(daemon, "cpu_ns") + number_at(daemon, "run_queue_ns")) /
-            fmax(number_at(daemon, "turns"), 1);
+        ((double)status_count(daemon, "cpu_ns") + (double)status_count(daemon, "run_queue_ns")) /
+            fmax((double)status_count(daemon, "turns"), 1);
     return evidence->wall_ns > 0
                ? evidence_host_delay_ns(evidence) > HOST_DELAY_SHARE_MAX * evidence->wall_ns
                : json_is_true(json_object_get(status, "host_limited"));

@@ -15,7 +15,9 @@
 #include "base/hash_text.h"
 #include "controller/daemon/supervisor.h"
 #include "controller/engines/crew.h"
+#include "controller/engines/status_interval.h"
 #include "controller/tune/trainer.h"
+#include "fabric/fabric_file.h"
 #include "fabric/wire.h"
 #include "topologies/load.h"
 
@@ -69,21 +71,40 @@ static int command_admit(struct trainer *trainer, const struct trial *trial,
     return 1;
 }
 
+static int lay_fabric(const struct tune_job *job, const struct setup *setup, struct fabric **fabric,
+                      struct error *err)
+{
+    struct fabric_options options = job->request.fabric_options;
+    char spec[sizeof("topoopt:4294967295")];
+
+    options.settings.mtu = (uint32_t)setup->values[KNOB_MTU];
+    snprintf(spec, sizeof(spec), "topoopt:%u", setup_hosts(setup, &job->request));
+    return fabric_load(spec, &options, fabric, err);
+}
+
+static char *command_fabric_text(struct trainer *trainer, const struct trial *trial,
+                                 const struct setup *setup)
+{
+    struct fabric *fabric = NULL;
+    char *text = lay_fabric(trainer->job, setup, &fabric, &(struct error){0}) == 0
+                     ? fabric_file_text(fabric)
+                     : NULL;
+
+    (void)trial;
+    fabric_free(fabric);
+    return text;
+}
+
 static int patch(struct session *session, const struct tune_job *job, const struct setup *setup,
                  struct repatch *repatch, struct error *err)
 {
-    struct fabric_options options = job->request.fabric_options;
-    uint32_t hosts = setup_hosts(setup, &job->request);
-    char spec[sizeof("topoopt:4294967295")];
     struct fabric *fabric = NULL;
 
-    options.settings.mtu = (uint32_t)setup->values[KNOB_MTU];
-    if (session->fabric && session->fabric->hosts == hosts &&
-        session->fabric->settings.mtu == options.settings.mtu)
+    if (session->fabric && session->fabric->hosts == setup_hosts(setup, &job->request) &&
+        session->fabric->settings.mtu == setup->values[KNOB_MTU])
         return 0;
-    snprintf(spec, sizeof(spec), "topoopt:%u", hosts);
 
-    int rc = fabric_load(spec, &options, &fabric, err);
+    int rc = lay_fabric(job, setup, &fabric, err);
 
     if (rc == 0)
         rc = live_engine.admit(fabric, err);
@@ -222,8 +243,7 @@ struct tally {
 static int read_tally(struct session *session, struct tally *tally, struct error *err)
 {
     json_t *status = NULL;
-    int rc = daemon_call(&session->daemon.client, "status", json_pack("{s:b}", "reset", true),
-                         &status, err);
+    int rc = status_take(&session->daemon.client, &status, err);
     const json_t *circuits = json_object_get(status, "circuits");
 
     *tally = (struct tally){.host_limited = json_is_true(json_object_get(status, "host_limited"))};
@@ -298,4 +318,4 @@ static void command_close(struct trainer *trainer)
     free(session);
 }
 
-const struct trainer_ops command_trainer = {command_admit, command_train, command_close};
+const struct trainer_ops command_trainer = {command_admit, command_train, command_fabric_text, command_close};

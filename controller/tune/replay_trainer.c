@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "controller/engines/remote_hosts.h"
 #include "controller/tune/layouts.h"
+#include "fabric/fabric_file.h"
 
 /* The synthetic score's constants. docs/tuning.md states the function. */
 #define BEST_LR 0.01
@@ -227,6 +228,16 @@ static int replay_train(struct trainer *trainer, const struct trial *trial,
     return 0;
 }
 
+static char *replay_fabric_text(struct trainer *trainer, const struct trial *trial,
+                                const struct setup *setup)
+{
+    struct layout layout;
+
+    return find_layout(trainer, trial, setup, &layout, &(struct error){0}) > 0
+               ? fabric_file_text(&layout.fabric)
+               : NULL;
+}
+
 static void replay_close(struct trainer *trainer)
 {
     struct replay *replay = trainer->state;
@@ -240,4 +251,4 @@ static void replay_close(struct trainer *trainer)
     free(replay);
 }
 
-const struct trainer_ops replay_trainer = {replay_admit, replay_train, replay_close};
+const struct trainer_ops replay_trainer = {replay_admit, replay_train, replay_fabric_text, replay_close};

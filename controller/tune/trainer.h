@@ -72,6 +72,10 @@ struct trainer_ops {
     int (*train)(struct trainer *trainer, const struct trial *trial, const struct setup *setup,
                  struct epoch *epoch, struct error *err);
 
+    /* The fabric file of an admitted setup, which the caller frees. NULL without memory. */
+    char *(*fabric_text)(struct trainer *trainer, const struct trial *trial,
+                         const struct setup *setup);
+
     void (*close)(struct trainer *trainer);
 };
 

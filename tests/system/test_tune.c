@@ -70,6 +70,18 @@ Test(tune, ends_near_exhaustive_search_on_ten_real_models_jobs)
     cr_assert_leq(4 * piped_probes, full_probes);
 }
 
+Test(tune, the_winners_whole_fabric_is_in_the_result)
+{
+    const json_t *result = tune(JOB);
+    const json_t *file = json_object_get(json_object_get(result, "best"), "fabric_file");
+    struct fabric *fabric = load_fabric(scratch_file("best.yaml", json_string_value(file)));
+
+    cr_assert_eq(fabric->hosts, best_at(result, "hosts"));
+    cr_assert_eq(fabric->settings.mtu, best_at(result, "mtu"));
+    cr_assert_eq(fabric->circuit_count, 4 * fabric->hosts);
+    fabric_free(fabric);
+}
+
 Test(tune, a_job_seen_before_needs_no_probe_until_it_is_forgotten)
 {
     json_t *first = tune(JOB);
