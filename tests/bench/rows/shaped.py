@@ -13,11 +13,11 @@ GLOO_PROGRAM = Path(__file__).parents[1] / "gloo_allreduce.py"
 DEBIAN_PYTHON = "/usr/bin/python3"  # the one that has python3-torch
 ALL_PORTS = "weft0,weft1,weft2,weft3"
 OPEN_MPI = {
-    "algorithm": ("ring", "segmented-ring", "rabenseifner", "default"),
-    "btl_tcp_if_include": ("weft0", "weft1", ALL_PORTS),
+    "algorithm": ("segmented-ring", "ring", "rabenseifner", "default"),
+    "btl_tcp_if_include": ("weft1", ALL_PORTS),
     "btl_tcp_links": (1, 4),
 }
-GLOO = {"interfaces": ("weft0", "weft1", ALL_PORTS), "parts": (1, 4)}
+GLOO = {"interfaces": ("weft1", ALL_PORTS), "parts": (4, 1)}
 
 
 def shaped(plan):
