@@ -11,6 +11,8 @@
 #define CLAMP(value, low, high) MIN(MAX(value, low), high)
 #define CONTAINER_OF(pointer, type, member) \
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+/* Keeps a slow path out of its caller, whose usual path then saves fewer registers. */
+#define RARELY_CALLED __attribute__((noinline))
 #define PRINTF_LIKE(format_at, arguments_at) \
     __attribute__((format(printf, format_at, arguments_at)))
 

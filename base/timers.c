@@ -10,13 +10,11 @@ bool timers_init(struct timers *timers, uint32_t count)
 
     while (leaves < count)
         leaves *= 2;
-    *timers = (struct timers){ARRAY_NEW(struct timer, 2 * (size_t)leaves), leaves};
+    *timers = (struct timers){ARRAY_NEW(int64_t, 2 * (size_t)leaves), leaves};
     if (!timers->tree)
         return false;
-    for (uint32_t id = 0; id < leaves; id++)
-        timers->tree[leaves + id] = (struct timer){TIME_NEVER, id};
-    for (size_t at = leaves - 1; at >= 1; at--)
-        timers->tree[at] = timers->tree[2 * at];
+    for (size_t at = 1; at < 2 * (size_t)leaves; at++)
+        timers->tree[at] = TIME_NEVER;
     return true;
 }
 

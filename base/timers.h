@@ -6,17 +6,15 @@
 
 #include "base/clock.h"
 
-/*
- * A tournament tree: a change replays one path with no branch to mispredict, and of equal
- * deadlines the lowest id wins, so that simulations repeat exactly.
- */
 struct timer {
     int64_t when;
     uint32_t id;
 };
 
+/* A tree in which each node is the earlier of its two children. No walk has a branch to mispredict.
+ */
 struct timers {
-    struct timer *tree; /* the root is tree[1]; id's leaf is tree[leaves + id] */
+    int64_t *tree; /* the root is tree[1]; id's leaf is tree[leaves + id] */
     uint32_t leaves;
 };
 
@@ -24,32 +22,39 @@ struct timers {
 bool timers_init(struct timers *timers, uint32_t count);
 void timers_free(struct timers *timers);
 
+/*
+ * Of equal deadlines the lowest id wins, so that simulations repeat exactly. A caller that reads
+ * only `when` does not pay for the walk down.
+ */
 static inline struct timer timers_first(const struct timers *timers)
 {
-    return timers->tree[1];
+    const int64_t *tree = timers->tree;
+    size_t at = 1;
+
+    for (int levels = __builtin_ctz(timers->leaves); levels > 0; levels--)
+        at = 2 * at + (tree[2 * at] != tree[1]);
+    return (struct timer){tree[1], (uint32_t)at - timers->leaves};
 }
 
 static inline int64_t timers_get(const struct timers *timers, uint32_t id)
 {
-    return timers->tree[timers->leaves + id].when;
+    return timers->tree[timers->leaves + id];
 }
 
 static inline void timers_set(struct timers *timers, uint32_t id, int64_t when)
 {
-    struct timer *tree = timers->tree;
-    uint32_t at = timers->leaves + id;
+    int64_t *tree = timers->tree;
+    size_t at = timers->leaves + id;
 
-    if (tree[at].when == when)
+    if (tree[at] == when)
         return;
-    tree[at].when = when;
     for (; at > 1; at /= 2) {
-        struct timer rival = tree[at ^ 1];
-        uint32_t loses = -(uint32_t)(rival.when - (at & 1) < when);
+        int64_t rival = tree[at ^ 1];
 
-        id ^= (id ^ rival.id) & loses;
-        when = rival.when < when ? rival.when : when;
-        tree[at / 2] = (struct timer){when, id};
+        tree[at] = when;
+        when = rival < when ? rival : when;
     }
+    tree[1] = when;
 }
 
 #endif

@@ -27,9 +27,9 @@ const char *drop_reason_name(enum drop_reason reason)
     return names[reason];
 }
 
-static struct pipe *pipe_of(const struct network *network, struct timer timer)
+static inline struct pipe *first_to_release(const struct network *network)
 {
-    return &network->pipes[network->fabric->incoming[timer.id]];
+    return &network->pipes[network->fabric->incoming[timers_first(&network->releases).id]];
 }
 
 static void drop(struct network *network, struct pipe *pipe, void *frame, enum drop_reason reason)
@@ -60,13 +60,9 @@ void network_schedule_release(struct network *network, struct pipe *pipe)
     timers_set(&network->releases, pipe->timer, when);
 }
 
-static bool grow_queue(struct pipe *pipe, uint32_t needed)
+static bool grow_queue(struct pipe *pipe)
 {
-    uint32_t capacity = MAX(pipe->capacity, 8);
-
-    while (capacity < needed)
-        capacity *= 2;
-
+    uint32_t capacity = pipe->capacity ? 2 * pipe->capacity : 8;
     struct parcel *parcels = ARRAY_NEW(struct parcel, capacity);
 
     if (!parcels)
@@ -80,52 +76,35 @@ static bool grow_queue(struct pipe *pipe, uint32_t needed)
     return true;
 }
 
-/* Why a burst cannot enter at all, or DROP_REASONS if it can. */
-static enum drop_reason admit(struct pipe *pipe, uint32_t count, int64_t now)
+static inline bool is_sound(uint32_t length, uint32_t longest)
 {
-    if (pipe->cut)
-        return DROP_CUT;
-    if (now < pipe->dark_until)
-        return DROP_DARK;
-    if (pipe->count + count > pipe->capacity && !grow_queue(pipe, pipe->count + count))
-        return DROP_BUFFER_FULL;
-    return DROP_REASONS;
+    return length >= ETHERNET_HEADER_BYTES && length <= longest;
 }
 
-/*
- * Stamps and queues frames up to the first that is lost. Returns how many, and that one's @p fate.
- * It works on copies and calls nothing, so that its loop runs in registers.
- */
-static inline uint32_t enter(struct network *network, struct pipe *pipe, void *const *frames,
-                             const uint32_t *lengths, uint32_t count, int64_t now,
-                             enum drop_reason *fate)
+static inline uint32_t longest_frame(const struct network *network)
 {
-    uint32_t longest = network->fabric->settings.mtu + ETHERNET_HEADER_BYTES + VLAN_TAG_BYTES;
-    bool is_lossy = pipe->impairment.loss > 0;
-    struct parcel *parcels = pipe->parcels;
-    uint32_t tail = pipe->head + pipe->count;
-    uint32_t mask = pipe->capacity - 1;
+    return network->fabric->settings.mtu + ETHERNET_HEADER_BYTES + VLAN_TAG_BYTES;
+}
+
+/* Stamps and queues frames, up to one of a bad length. They must have room. Returns how many. */
+static inline uint32_t enter(struct network *network, struct pipe *pipe, void *const *frames,
+                             const uint32_t *lengths, uint32_t count, int64_t now)
+{
+    uint32_t longest = longest_frame(network);
+    /* A copy, which the stores in the loop cannot be taken to change. */
     struct link link = pipe->link;
     int64_t last_due = pipe->last_due;
     uint64_t bytes = 0;
     uint32_t entered = 0;
 
-    for (; entered < count; entered++) {
+    for (; entered < count && is_sound(lengths[entered], longest); entered++) {
         uint32_t length = lengths[entered];
-
-        if (length < ETHERNET_HEADER_BYTES || length > longest) {
-            *fate = length > longest ? DROP_OVERSIZED : DROP_RUNT;
-            break;
-        }
         int64_t due = link_stamp(&link, now, length);
 
-        if (is_lossy && random_unit(&pipe->loss) < pipe->impairment.loss) {
-            *fate = DROP_IMPAIRED;
-            break;
-        }
         /* A latency that was just lowered must not let a frame overtake. */
         last_due = MAX(last_due, due);
-        parcels[(tail + entered) & mask] = (struct parcel){frames[entered], last_due, length};
+        *pipe_parcel(pipe, pipe->count + entered) =
+            (struct parcel){frames[entered], last_due, length};
         bytes += length;
     }
     pipe->link.free_at = link.free_at;
@@ -137,20 +116,50 @@ static inline uint32_t enter(struct network *network, struct pipe *pipe, void *c
     return entered;
 }
 
-static void send_on(struct network *network, struct pipe *pipe, void *const *frames,
-                    const uint32_t *lengths, uint32_t count, int64_t now)
+/* Why a frame is lost on entry, or DROP_REASONS if it may enter. */
+static enum drop_reason judge(struct network *network, struct pipe *pipe, uint32_t length,
+                              int64_t now)
+{
+    if (pipe->cut)
+        return DROP_CUT;
+    if (now < pipe->dark_until)
+        return DROP_DARK;
+    if (!is_sound(length, longest_frame(network)))
+        return length < ETHERNET_HEADER_BYTES ? DROP_RUNT : DROP_OVERSIZED;
+    if (pipe->count == pipe->capacity && !grow_queue(pipe))
+        return DROP_BUFFER_FULL;
+    if (pipe->impairment.loss > 0 && random_unit(&pipe->loss) < pipe->impairment.loss) {
+        link_stamp(&pipe->link, now, length);
+        return DROP_IMPAIRED;
+    }
+    return DROP_REASONS;
+}
+
+static RARELY_CALLED void enter_one_by_one(struct network *network, struct pipe *pipe,
+                                           void *const *frames, const uint32_t *lengths,
+                                           uint32_t count, int64_t now)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        enum drop_reason reason = judge(network, pipe, lengths[i], now);
+
+        if (reason == DROP_REASONS)
+            enter(network, pipe, &frames[i], &lengths[i], 1, now);
+        else
+            drop(network, pipe, frames[i], reason);
+    }
+}
+
+static inline void send_on(struct network *network, struct pipe *pipe, void *const *frames,
+                           const uint32_t *lengths, uint32_t count, int64_t now)
 {
     /* More frames move a release only while the train is short. */
     bool release_moves = pipe->count < (network->driver.tick_ns ? TRAIN_FRAMES : 1);
-    enum drop_reason fate = admit(pipe, count, now);
-    bool is_open = fate == DROP_REASONS;
+    bool is_clear = !pipe->cut && now >= pipe->dark_until && !(pipe->impairment.loss > 0) &&
+                    pipe->count + count <= pipe->capacity;
+    uint32_t entered = is_clear ? enter(network, pipe, frames, lengths, count, now) : 0;
 
-    for (uint32_t i = 0; i < count; i++) {
-        if (is_open)
-            i += enter(network, pipe, frames + i, lengths + i, count - i, now, &fate);
-        if (i < count)
-            drop(network, pipe, frames[i], fate);
-    }
+    if (entered < count)
+        enter_one_by_one(network, pipe, frames + entered, lengths + entered, count - entered, now);
     pipe->counters.peak_queue_bytes = MAX(pipe->counters.peak_queue_bytes, pipe->queued_bytes);
     if (release_moves && !pipe->held_up && !pipe->is_muted)
         network_schedule_release(network, pipe);
@@ -388,17 +397,17 @@ int64_t network_next(const struct network *network)
 
 int64_t network_poll(struct network *network, int64_t now)
 {
-    struct timer first = timers_first(&network->releases);
+    int64_t next = network_next(network);
 
-    if (first.when < now - LINK_READ_AHEAD_NS && !pipe_of(network, first)->held_up)
-        network->totals.lateness.stalled_ns += now - LINK_READ_AHEAD_NS - first.when;
-    for (; first.when <= now; first = timers_first(&network->releases)) {
-        struct pipe *pipe = pipe_of(network, first);
+    if (next < now - LINK_READ_AHEAD_NS && !first_to_release(network)->held_up)
+        network->totals.lateness.stalled_ns += now - LINK_READ_AHEAD_NS - next;
+    for (; next <= now; next = network_next(network)) {
+        struct pipe *pipe = first_to_release(network);
 
         if (fabric_is_switch(network->fabric, pipe->to.node))
             release_to_switch(network, pipe, now);
         else
             release_to_host(network, pipe, now);
     }
-    return first.when;
+    return next;
 }

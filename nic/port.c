@@ -93,12 +93,20 @@ static bool fill(struct endpoint *endpoint, struct port *port)
     return true;
 }
 
+/* Late, since whatever arrives before then tops the link up too. */
+static int64_t refill_at(const struct endpoint *endpoint, const struct port *port)
+{
+    return endpoint->config.is_punctual ? port->link.free_at : link_refill_at(&port->link, 2);
+}
+
 /* Sends one burst. Returns when the port next has something to do. */
 static int64_t transmit(struct endpoint *endpoint, struct port *port)
 {
     struct transport *transport = endpoint->transport;
     int64_t now = endpoint->now;
 
+    if (port->is_paced && !port->urgent.first && !link_has_room(&port->link, now))
+        return refill_at(endpoint, port);
     port->dry_since = port->is_paced && port->link.free_at < now ? port->link.free_at : 0;
 
     bool has_buffers = fill(endpoint, port);
@@ -124,8 +132,7 @@ static int64_t transmit(struct endpoint *endpoint, struct port *port)
         return now;
     endpoint->paced_ports++;
     port->is_paced = true;
-    /* Late, since whatever arrives before then tops the link up too. */
-    return endpoint->config.is_punctual ? port->link.free_at : link_refill_at(&port->link, 2);
+    return refill_at(endpoint, port);
 }
 
 int64_t ports_transmit(struct endpoint *endpoint)

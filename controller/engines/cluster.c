@@ -236,12 +236,16 @@ static void run_host(struct cluster *cluster, struct host *host)
     if (next <= now) {
         int64_t ripe_at = cluster->holds_frames_back ? sim_ports_ripen(host->ports) : TIME_NEVER;
 
-        sim_ports_collect(host->ports);
+        if (host->takes_trains)
+            sim_ports_collect(host->ports);
         while (next <= now)
             next = executor_poll(host->executor, now);
         next = MIN(next, ripe_at);
-        host->takes_trains = !cluster->holds_frames_back && executor_is_backlogged(host->executor);
-        sim_ports_mute(host->ports, host->takes_trains);
+        if (!cluster->holds_frames_back &&
+            host->takes_trains != executor_is_backlogged(host->executor)) {
+            host->takes_trains = !host->takes_trains;
+            sim_ports_mute(host->ports, host->takes_trains);
+        }
     }
     /* A wake-up that has become too early is left: a needless poll is cheaper than moving it. */
     int64_t set_for = timers_get(&cluster->wakeups, host->rank);
@@ -266,9 +270,8 @@ static void darken(struct cluster *cluster)
 static bool advance(struct cluster *cluster)
 {
     struct network *network = cluster->medium.network;
-    struct timer wakeup = timers_first(&cluster->wakeups);
     int64_t release_at = network_next(network);
-    int64_t now = MIN(MIN(wakeup.when, release_at), cluster->darken_at);
+    int64_t now = MIN(MIN(timers_first(&cluster->wakeups).when, release_at), cluster->darken_at);
 
     if (now == TIME_NEVER)
         return false;
@@ -279,7 +282,7 @@ static bool advance(struct cluster *cluster)
     } else if (now == release_at) {
         network_poll(network, cluster->medium.now);
     } else {
-        make_runnable(&cluster->hosts[wakeup.id]);
+        make_runnable(&cluster->hosts[timers_first(&cluster->wakeups).id]);
     }
     return true;
 }

@@ -13,7 +13,7 @@ static uint32_t room_of(const struct sim_frames *pool, bool is_full_size)
     return is_full_size ? pool->mtu : SMALL_PAYLOAD;
 }
 
-static bool stock(struct sim_frames *pool, bool is_full_size, uint32_t count)
+static RARELY_CALLED bool stock(struct sim_frames *pool, bool is_full_size, uint32_t count)
 {
     struct sim_shelf *shelf = &pool->shelves[is_full_size];
 
