@@ -13,12 +13,12 @@ all:
 	$(if $(MESON_OPTIONS),meson configure $(BUILD) $(MESON_OPTIONS))
 	ninja -C $(BUILD) $(TARGETS)
 
-# System tests start daemons and ranks that need the cores to themselves.
+# System tests spend most of their time waiting, so three run at once.
 test:
 	@scripts/install-packages.sh
 	@$(MAKE) all
 	@scripts/run-tests.sh $(BUILD)/unit-tests
-	@scripts/run-tests.sh $(BUILD)/system-tests --jobs 1
+	@scripts/run-tests.sh $(BUILD)/system-tests --jobs 3
 
 demo:
 	@scripts/install-packages.sh nocheck

@@ -131,6 +131,18 @@ static int start(const struct nic_port *port, struct error *err)
     return 0;
 }
 
+/* DPDK's packet socket hears every interface of the machine until it has bound it to one. */
+static void discard_early_frames(const struct nic_port *port)
+{
+    struct rte_mbuf *frames[NIC_BURST_MAX];
+    uint16_t count = NIC_BURST_MAX;
+
+    for (uint32_t taken = 0; count && taken < NIC_RING_FRAMES; taken += count) {
+        count = rte_eth_rx_burst(port->ethdev, 0, frames, NIC_BURST_MAX);
+        rte_pktmbuf_free_bulk(frames, count);
+    }
+}
+
 int nic_port_open(struct nic_port *port, const struct testbed_device *device, uint32_t mtu,
                   struct rte_mempool *pool, struct error *err)
 {
@@ -144,8 +156,10 @@ int nic_port_open(struct nic_port *port, const struct testbed_device *device, ui
         rc = configure(port, mtu, err);
     if (rc == 0)
         rc = start(port, err);
-    if (rc == 0 && device->kind == DEVICE_AF_PACKET)
+    if (rc == 0 && device->kind == DEVICE_AF_PACKET) {
+        discard_early_frames(port);
         port->wake_fd = find_packet_socket(if_nametoindex(device->name));
+    }
     if (rc < 0)
         nic_port_close(port);
     return rc;

@@ -85,6 +85,7 @@ Test(testbed, the_doctor_names_a_swapped_pair_once)
         "ping", "cable 0 0 d00; cable 0 1 d20; cable 1 0 d10; cable 1 1 d11; cable 2 0 d01\n"
                 "cable 2 1 d21; weft doctor --testbed lab.yaml");
 
+    assert_contains(outcome.out, "8 of 12 directions");
     assert_fails(outcome, 1, "1 of the checks failed");
     assert_contains(outcome.out,
                     "h0.1 and h2.0 are swapped, or else their far ends, the daemon's d01 and the "
