@@ -214,8 +214,8 @@ int method_end_capture(void *context, json_t *params, json_t **result, struct er
         return error_input(err, "this connection has no capture");
     if (finish(capture, err) < 0)
         return -EIO;
-    *result = json_pack(
-        "{s:I, s:I}", "frames", (json_int_t)capture->frames, "missed",
-        (json_int_t)(capture->taps[FROM_CLIENT].missed + capture->taps[TO_CLIENT].missed));
+    *result = json_pack("{s:I, s:I}", "frames", (json_int_t)capture->frames, "missed",
+                        (json_int_t)capture->taps[FROM_CLIENT].missed +
+                            (json_int_t)capture->taps[TO_CLIENT].missed);
     return 0;
 }

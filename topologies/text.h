@@ -23,10 +23,18 @@ static inline int text_require(const char *path, const char *bytes, size_t lengt
     return 0;
 }
 
+/* JSON has no comments, but one that starts with a comment should be told so. */
+static inline bool text_is_json(const char *text)
+{
+    const char *start = text + strspn(text, " \t\r\n");
+
+    return *start == '{' || (*start == '/' && strstr(start, "\n{"));
+}
+
 /* Whether a cell starts with a spreadsheet's error, which must not pass for a # comment. */
 static inline bool text_is_cell_error(const char *cell)
 {
-    static const char *const errors[] = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!",
+    static const char *const errors[] = {"#DIV/0!", "#N/A",  "#NAME?", "#NULL!",
                                          "#NUM!",   "#REF!", "#VALUE!"};
 
     for (size_t i = 0; i < ARRAY_SIZE(errors); i++)

@@ -32,7 +32,7 @@ static int parse_any(const char *path, const char *bytes, size_t length, uint32_
         return parse_graph(path, bytes, length, traffic, err);
     if (text_require(path, bytes, length, err) < 0)
         return -EINVAL;
-    if (text[strspn(text, " \t\r\n")] == '{')
+    if (text_is_json(text))
         return plan_json_parse(path, text, hosts, traffic, err);
     return matrix_parse(path, text, traffic, err);
 }

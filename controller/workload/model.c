@@ -15,7 +15,7 @@ static int parse_any(char *bytes, size_t length, struct model *model, struct err
         return flexflow_parse(bytes, length, model, err);
     if (text_require(model->name, bytes, length, err) < 0)
         return -EINVAL;
-    if (text[strspn(text, " \t\r\n")] == '{')
+    if (text_is_json(text))
         return config_parse(text, model, err);
     if (strstr(text, " -- "))
         return profile_parse(text, model, err);

@@ -169,7 +169,7 @@ Test(limits, counts_on_the_command_line)
         {"topo topoopt:8192 --degree 256", "more circuits than the limit of 1048576"},
         {"topo switch:8192 --degree 256", "more circuits than the limit of 1048576"},
         {"topo fattree:8192 --degree 256", "limit of"},
-        {"topo ring:8192 --degree 16 --svg out.svg", "a picture holds up to 65536 circuits"},
+        {"topo ring:8192 --degree 16 --yaml --svg out.svg", "a picture holds up to 65536 circuits"},
         {"bench ring:4 --engine model --size 1e30", "over the limit of 1024T"},
         {"bench ring:4 --engine model --iters 2000000000", "1000000"},
         {"plan gpt2 --hosts 2000000000", "8192"},

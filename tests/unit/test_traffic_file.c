@@ -86,6 +86,7 @@ Test(traffic_file, bad_files_name_the_cause)
         {"0,1e30\n7,0\n", "over the limit"},
         {"0,1,1\n1,0,1\n1,1,0\n", "the traffic is for 3 hosts, but the fabric has 2"},
         {"{\n\"traffic\": ", "traffic:2: not valid JSON"},
+        {"// mine\n{\"traffic\": {}}", "traffic:1: not valid JSON"},
         {"{\"weft\": 2}", "newer Weft"},
         {"{\"weft\": 1}", "no object 'traffic'"},
         {"{\"traffic\": {\"pair\": []}}", "traffic.pair: expected"},
