@@ -38,6 +38,7 @@ unit_test_sources = files(
   'unit/test_specs.c',
   'unit/test_task_graph.c',
   'unit/test_testbed.c',
+  'unit/test_timers.c',
   'unit/test_traffic_file.c',
   'unit/test_tune_search.c',
   'unit/test_tuner.c',

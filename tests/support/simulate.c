@@ -23,8 +23,11 @@ struct sim_outcome simulate(const struct sim_case *wanted)
     outcome.frames = measurement.frames;
     outcome.retransmits = measurement.retransmits;
     memcpy(outcome.drops, measurement.drops, sizeof(outcome.drops));
-    for (uint32_t i = 0; i < circuits; i++)
+    for (uint32_t i = 0; i < circuits; i++) {
         most = MAX(most, measurement.circuits[i].bytes);
+        outcome.peak_queue_bytes =
+            MAX(outcome.peak_queue_bytes, measurement.circuits[i].peak_queue_bytes);
+    }
     for (uint32_t i = 0; i < circuits; i++)
         outcome.circuits_used += measurement.circuits[i].bytes > most / 10;
     free(measurement.circuits);

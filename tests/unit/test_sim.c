@@ -27,6 +27,19 @@ Test(sim, a_ring_meets_the_closed_form_at_every_rate)
     }
 }
 
+Test(sim, a_backlogged_ring_moves_in_trains_that_do_not_swell_its_queues)
+{
+    struct sim_outcome outcome = simulate_allreduce("ring:8", ALGO_RING, 16 * MIB);
+    uint64_t slices = (uint64_t)ceil(2.0 * MIB / 8960) * 14 * 8;
+
+    /* One acknowledgement answers a train of at least 16. */
+    cr_assert(outcome.frames > slices && outcome.frames < slices + slices / 15, "%lu",
+              outcome.frames);
+    /* 16 frames wait, one is being sent, and a microsecond holds two more. */
+    cr_assert(outcome.peak_queue_bytes > 16 * 9008 && outcome.peak_queue_bytes < 20 * 9008, "%lu",
+              outcome.peak_queue_bytes);
+}
+
 Test(sim, windows_cover_long_and_one_way_paths)
 {
     double sending = 14 * chunk_ns(8 * MIB, 100e9);
