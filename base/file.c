@@ -158,8 +158,6 @@ int file_check_writable(const char *path, struct error *err)
     struct stat status;
     int cause;
 
-    if (!*path)
-        return error_input(err, "cannot write a file with no name");
     if (stat(path, &status) == 0 && (!S_ISREG(status.st_mode) || is_standard_output(&status))) {
         cause = S_ISDIR(status.st_mode) ? EISDIR : access(path, W_OK) == 0 ? 0 : errno;
     } else {

@@ -1,4 +1,5 @@
 test_support_sources = files(
+  'support/json_path.c',
   'support/plans.c',
   'support/ranks.c',
   'support/simulate.c',
@@ -46,6 +47,7 @@ unit_test_sources = files(
 )
 
 system_test_sources = files(
+  'system/browser.c',
   'system/hosts_rig.c',
   'system/lab/lab.c',
   'system/rig.c',
@@ -65,10 +67,12 @@ system_test_sources = files(
   'system/test_limits.c',
   'system/test_mpi.c',
   'system/test_outputs.c',
+  'system/test_pages.c',
   'system/test_perf.c',
   'system/test_plan.c',
   'system/test_run.c',
   'system/test_schedule.c',
+  'system/test_timeline.c',
   'system/test_topo.c',
   'system/test_transports.c',
   'system/test_tune.c',

@@ -49,11 +49,11 @@ static struct timeline_event describe_call(const struct bench_result *result,
         track = HOST_COMPUTE;
         name = json_string("compute");
     } else if (record->kind == CALL_COLLECTIVE) {
-        name = json_sprintf("%s %s%s%s", collective_name(result->work->spec.collective), size.text,
+        name = json_sprintf("%s %sB%s%s", collective_name(result->work->spec.collective), size.text,
                             space, cargo);
     } else {
         track = record->kind == CALL_SEND ? HOST_SENDS : HOST_ARRIVALS;
-        name = json_sprintf("%s%s%s %s h%u", size.text, space, cargo,
+        name = json_sprintf("%sB%s%s %s h%u", size.text, space, cargo,
                             track == HOST_SENDS ? "to" : "from", record->peer);
     }
     /* A receive is posted at the start, so only its end says anything. */
@@ -73,7 +73,7 @@ static json_t *name_iteration(const struct bench_result *result)
     const struct work *work = result->work;
 
     return json_sprintf(
-        "%s %s %s%s", work->workshop->traffic ? "traffic" : collective_name(work->spec.collective),
+        "%s %sB %s%s", work->workshop->traffic ? "traffic" : collective_name(work->spec.collective),
         format_size(work->bytes).text, work_algo_used(work),
         result->measurement->host_limited ? " (host_limited)" : "");
 }

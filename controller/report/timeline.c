@@ -152,7 +152,7 @@ int timeline_write(FILE *out, const void *content, struct error *err)
         }
         has_memory = print_in_row(out, &entries[i], &rows);
     }
-    fputs("\n],\"displayTimeUnit\":\"ns\",\"otherData\":", out);
+    fputs("\n],\"otherData\":", out);
     json_object_set_new(timeline->about, "events_left_out",
                         json_integer((json_int_t)timeline->left_out));
     json_dumpf(timeline->about, out, DUMP_FLAGS);

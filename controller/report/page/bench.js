@@ -1,6 +1,6 @@
 /* The page of `weft bench`. */
-/* global answer, section, note, choose, table, originLabels, highest, chart, axis, colourOf, judge,
-   rankingTable, showCircuits, showTraffic, formatBytes, formatNumber, formatMicroseconds,
+/* global answer, section, note, choose, table, originLabels, highest, lowest, chart, axis, colourOf,
+   judge, rankingTable, showCircuits, showTraffic, formatBytes, formatNumber, formatMicroseconds,
    formatSeconds, timeAxis, formatShare, formatCount, formatRatio, plural, listWords */
 /* exported benchPage */
 'use strict';
@@ -35,7 +35,7 @@ function showBenchAnswer({results, report, origin, tolerance}, rivals) {
     const sizes = new Set(report.fabrics.map(fabric => fabric.hosts));
     const verdict = rivals.length ? judge(rivals, tolerance) : {headline: 'No result is sound'};
     const top = answer({
-        subject: `${collective} of ${formatBytes(bytes)} (${dtype})` +
+        subject: `${collective} of ${formatBytes(bytes)}${report.traffic ? '' : ` (${dtype})`}` +
             (sizes.size === 1 ? ` on ${plural(hosts, 'host')}` : ''),
         ...verdict,
         origin,
@@ -57,6 +57,7 @@ function showBenchAnswer({results, report, origin, tolerance}, rivals) {
         rivals.some(remarkOn) && ['Remark', remarkOn],
     ]);
     note(top, report.fabrics.length > 1 && 'Each fabric has the fastest of the algorithms tried. ',
+        report.shrink !== 1 && 'Bytes and times are those of the shrunken job. ',
         `The bound is a time that no schedule can beat on that fabric. Prices: ${report.prices}.`);
 }
 
@@ -127,7 +128,8 @@ function drawSweep(parent, bench) {
             boundOf: result => result.bound_us / 1e6 || null, format: formatSeconds,
             axis: timeAxis('Time', 0, true)},
     ];
-    const sizes = bench.sizes.filter(Boolean);
+    const smallest = lowest(bench.results.map(result => result.bytes).filter(Boolean));
+    const sizes = bench.sizes.filter(size => size >= smallest);
     const afterBuildTicks = scale => {
         scale.ticks = sizes.map(value => ({value}));
     };
@@ -185,15 +187,16 @@ function showLoads({results, origin}, best) {
             (frame, result) => showCircuits(frame, result.fabric, result.loads),
             loaded.find(result => result.loads === best.loads));
     else
-        showCircuits(part, best.fabric);
+        note(part, 'With this many circuits, the page holds no loads for these results.');
 }
 
 function showResults({results, report, origin}) {
     const part = section('results', 'Every result', origin);
     const {measured, warmup, iters, transport} = results[0];
 
-    note(part, `Each is the mean of ${plural(iters, 'iteration')}, after ${warmup} to warm up`,
-        measured && `, over the ${transport} transport`, '.');
+    if (measured)
+        note(part, `Each is the mean of ${plural(iters, 'iteration')} over the ${transport} `,
+            `transport, after ${warmup} to warm up.`);
     table(part, [
         ['Fabric', result => result.fabric.name],
         ['Algorithm', algoOf],
@@ -201,7 +204,7 @@ function showResults({results, report, origin}) {
         ['Time', result => result.time_us, formatMicroseconds],
         measured && ['Fastest', result => result.fastest_us, formatMicroseconds],
         measured && ['Slowest', result => result.slowest_us, formatMicroseconds],
-        ['Bound', result => result.bound_us, formatMicroseconds],
+        ['Bound (modelled)', result => result.bound_us, formatMicroseconds],
         ['Bus GB/s', result => result.busbw_GBps, formatNumber],
         measured && ['Dilation', result => result.dilation, formatNumber],
         ['Wrong', result => result.wrong, wrong => (wrong === null ? 'unchecked' : formatCount(wrong))],
@@ -211,8 +214,10 @@ function showResults({results, report, origin}) {
         table(part, [
             ['Re-patched to', repatch => repatch.fabric],
             ['Circuits moved', repatch => repatch.circuits_moved, formatCount],
-            ['Dark for', repatch => repatch.dark_us, formatMicroseconds],
-            ['The panel’s times divided by', repatch => repatch.panel_shrink, formatNumber],
+            [`Dark for (${report.fabrics.some(fabric => fabric.has_real_panel) ? 'measured' : 'modelled'})`,
+                repatch => repatch.dark_us, formatMicroseconds],
+            report.repatches.some(repatch => repatch.panel_shrink !== 1) &&
+                ['The panel’s times divided by', repatch => repatch.panel_shrink, formatNumber],
         ], report.repatches);
 }
 
@@ -233,7 +238,7 @@ function benchPage(report) {
     const rivalsBySize = bench.sizes.map(size => rivalsAt(results, size, isOneFabric))
         .filter(rivals => rivals.length).reverse();
     const [rivals = []] = rivalsBySize;
-    const isSweep = bench.sizes.length > 1;
+    const isSweep = bench.sizes.length > 1 && results.some(result => result.bytes);
 
     showBenchAnswer(bench, rivals);
     if (rivals.length) {
@@ -246,7 +251,7 @@ function benchPage(report) {
     }
     if (report.traffic)
         showTraffic('Traffic', report.traffic,
-            ['the input, as given',
+            ['input, from --traffic',
                 report.shrink !== 1 && `shrink ${formatNumber(report.shrink)}`]);
     showResults(bench);
     return results[0].engine;

@@ -16,6 +16,7 @@ Chart.defaults.color = '#4a5565';
 Chart.defaults.borderColor = '#e9ecf1';
 Chart.defaults.font.family = getComputedStyle(document.body).fontFamily;
 Chart.defaults.plugins.legend.position = 'bottom';
+Object.assign(Chart.defaults.plugins.legend.labels, {boxWidth: 9, boxHeight: 9, padding: 14});
 
 const colourOf = index => PALETTE[index % PALETTE.length];
 
@@ -69,7 +70,7 @@ function timeAxis(title, most, isLogarithmic) {
 /* Host h takes up the stretch from h - 0.5 to h + 0.5. */
 function hostAxis(title, hosts, options) {
     const afterBuildTicks = scale => {
-        const step = 2 ** Math.max(Math.ceil(Math.log2((scale.max - scale.min) / 16)), 0);
+        const step = 2 ** Math.max(Math.ceil(Math.log2((scale.max - scale.min) / 12)), 0);
 
         scale.ticks = [];
         for (let value = Math.ceil(scale.min / step) * step; value < scale.max; value += step)
@@ -77,7 +78,8 @@ function hostAxis(title, hosts, options) {
     };
 
     return axis(title, host => `h${host}`,
-        {min: -0.5, max: hosts - 0.5, afterBuildTicks, grid: {drawOnChartArea: false}, ...options});
+        {min: -0.5, max: hosts - 0.5, afterBuildTicks, ticks: {autoSkip: false},
+            grid: {drawOnChartArea: false}, ...options});
 }
 
 function chart(parent, description, height, config) {

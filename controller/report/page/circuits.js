@@ -1,7 +1,7 @@
 /* Fabrics: which of them is fastest, and the load on each one's circuits. */
-/* global make, put, note, fold, table, meter, highest, lowest, sum, rampColour, rampLegend, GREY,
-   formatBytes, formatShare, formatCost, formatRatio, formatMicroseconds, formatPorts, formatCount,
-   listWords, plural */
+/* global make, put, note, fold, table, meter, timeColumn, highest, lowest, sum, rampColour,
+   rampLegend, GREY, formatBytes, formatShare, formatCost, formatRatio, formatMicroseconds,
+   formatPorts, formatCount, listWords, plural */
 /* exported judge, rankingTable, showCircuits */
 'use strict';
 
@@ -33,20 +33,19 @@ function judge(rivals, tolerance) {
     return {
         level,
         headline: `${names} are level at ${time}`,
-        detail: [`They are within ${100 * tolerance}% of the fastest.`, bargain, lead]
+        detail: [`They are within ${100 * tolerance}% of each other.`, bargain, lead]
             .filter(Boolean).join(' '),
     };
 }
 
 function rankingTable(parent, rivals, level, timeTitle, moreColumns) {
-    const times = rivals.map(rival => rival.time_us).filter(Number.isFinite);
+    const fastest = rivals[0].time_us;
 
     table(parent, [
         ['Fabric', rival => rival.fabric.name],
         ['Ports', ({fabric}) => formatPorts(fabric.degree, fabric.rate_bps)],
-        [timeTitle, rival => rival.time_us,
-            time => meter(time / highest(times), formatMicroseconds(time))],
-        ['Relative', rival => rival.time_us && rival.time_us / lowest(times), formatRatio],
+        timeColumn(timeTitle, rivals, rival => rival.time_us, {second: 1e6, hasMeter: true}),
+        ['Relative', rival => rival.time_us / fastest, formatRatio],
         ['Cost (modelled)', rival => rival.fabric.cost_usd, formatCost],
         ...moreColumns,
     ], rivals, rival => level.includes(rival));
@@ -103,16 +102,15 @@ function drawFabric(parent, fabric, circuits, weigh, format) {
     picture.style.setProperty('--line', `${Math.min(Math.max(40 / links.length ** 0.8, 0.5), 2)}px`);
     zoomButtons(parent, put(parent, 'div', {className: 'fabric'}, picture), picture);
     rampLegend(parent, format(0), format(most));
-    note(parent, 'A link has the colour of its busier direction. Dashed links carry nothing',
-        circuits.some(circuit => circuit.bytes === null) && ', or their load is not known', '.');
+    note(parent, 'A link has the colour of its busier direction.',
+        picture.querySelector('.idle') && ' Dashed links carry nothing that was counted.');
 }
 
 /* @p loads has [bytes, utilisation] for each of the fabric's circuits. */
 function showCircuits(parent, fabric, loads) {
     if (!fabric.circuit_count || !loads) {
-        note(parent, fabric.circuit_count
-            ? `With ${formatCount(fabric.circuit_count)} circuits, this fabric is too large to list.`
-            : 'This fabric has no circuits.');
+        note(parent,
+            `This fabric has ${fabric.circuit_count ? 'too many circuits to list' : 'no circuits'}.`);
         return;
     }
 
@@ -125,9 +123,9 @@ function showCircuits(parent, fabric, loads) {
     const most = highest(circuits.map(weigh));
     const idle = known.filter(circuit => circuit.bytes === 0).length;
 
-    note(parent, `${fabric.name} has ${plural(fabric.hosts, 'host')}, `,
-        fabric.switches && `${plural(fabric.switches, 'switch', 'switches')}, `,
-        `and ${plural(circuits.length, 'circuit')}, of which ${formatCount(idle)} carry nothing. `,
+    note(parent, `${fabric.name} has ${plural(fabric.hosts, 'host')}`,
+        fabric.switches && `, ${plural(fabric.switches, 'switch', 'switches')}`,
+        ` and ${plural(circuits.length, 'circuit')}`, idle && `, ${formatCount(idle)} of them idle`, '. ',
         `Highest: ${format(most)}. Mean: ${format(sum(known.map(weigh)) / known.length)}.`);
 
     const pair = put(parent, 'div', {className: 'pair'});

@@ -1,10 +1,12 @@
 /* Numbers as a reader wants them. Each gives a dash for null. */
 /* exported formatCount, formatNumber, formatSeconds, formatMicroseconds, formatBytes, formatShare,
-   formatCost, formatEnergy, formatRatio, formatPorts, timeUnit, plural, listWords */
+   formatCost, formatEnergy, formatRatio, formatPorts, timeUnit, inOneTimeUnit, plural, listWords */
 'use strict';
 
 const orDash = format => value => (Number.isFinite(value) ? format(value) : '–');
 const fourDigits = new Intl.NumberFormat('en-US', {maximumSignificantDigits: 4});
+const allFourDigits =
+    new Intl.NumberFormat('en-US', {minimumSignificantDigits: 4, maximumSignificantDigits: 4});
 const wholeNumber = new Intl.NumberFormat('en-US', {maximumFractionDigits: 0});
 
 const formatCount = orDash(wholeNumber.format);
@@ -40,7 +42,14 @@ const formatBytes = inUnits(powersOf(1024, ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'Pi
 const formatEnergy = inUnits(powersOf(1000, ['J', 'kJ', 'MJ', 'GJ']));
 const formatRate = inUnits(powersOf(1000, ['b/s', 'kb/s', 'Mb/s', 'Gb/s', 'Tb/s']));
 
-const formatPorts = (degree, rate) => `${degree} × ${rate ? formatRate(rate) : 'unlimited'}`;
+/* A format for times that are to be compared down a column. They count @p second to a second. */
+function inOneTimeUnit(times, second = 1) {
+    const unit = timeUnit(Math.min(...times.filter(time => time > 0)) / second);
+
+    return orDash(time => `${allFourDigits.format(time / second / unit.size)}\u00a0${unit.name}`);
+}
+
+const formatPorts = (degree, rate) => `${degree}\u00a0×\u00a0${rate ? formatRate(rate) : 'unlimited'}`;
 const plural = (count, one, many = `${one}s`) =>
     `${formatCount(count)} ${count === 1 ? one : many}`;
 const listWords = words => new Intl.ListFormat('en-GB').format(words);

@@ -1,9 +1,10 @@
 /* The parts that pages are built from. Text only ever becomes text nodes, never markup. */
-/* global formatCount, formatNumber */
+/* global formatCount, formatNumber, inOneTimeUnit */
 /* exported make, put, highest, lowest, sum, originLabels, answer, section, note, choose, table,
-   meter, fold */
+   meter, timeColumn, fold */
 'use strict';
 
+const ROWS_UNFOLDED_MAX = 20;
 const ROWS_AT_FIRST = 12;
 const ROWS_AT_A_CLICK = 200;
 
@@ -96,6 +97,14 @@ function meter(share, text) {
     return make('span', {className: 'meter'}, make('span', {}, bar), make('b', {}, text));
 }
 
+/* A column of times in one unit. They count @p second to a second. */
+function timeColumn(title, rows, timeOf, {second = 1, hasMeter = false} = {}) {
+    const times = rows.map(timeOf);
+    const format = inOneTimeUnit(times, second);
+
+    return [title, timeOf, hasMeter ? time => meter(time / highest(times), format(time)) : format];
+}
+
 const isMissing = value => value === null || value === undefined;
 
 function compareCells(first, second, direction) {
@@ -111,7 +120,8 @@ function compareCells(first, second, direction) {
  */
 function table(parent, allColumns, rows, isBest = () => false) {
     const columns = allColumns.filter(Boolean);
-    const view = {order: [...rows], limit: ROWS_AT_FIRST, column: null, direction: 1};
+    const isLong = rows.length > ROWS_UNFOLDED_MAX;
+    const view = {order: [...rows], limit: isLong ? ROWS_AT_FIRST : Infinity, column: null, direction: 1};
     const search = make('input', {type: 'search', placeholder: 'Search', ariaLabel: 'Search'});
     const more = make('button');
     const body = make('tbody');
@@ -148,5 +158,5 @@ function table(parent, allColumns, rows, isBest = () => false) {
     fill();
     put(parent, 'div', {className: 'table'},
         make('div', {}, make('table', {}, make('thead', {}, make('tr', {}, titles)), body)),
-        rows.length > ROWS_AT_FIRST && [columns.some(column => !column[2]) && search, more]);
+        isLong && [columns.some(column => !column[2]) && search, more]);
 }

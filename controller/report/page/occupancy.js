@@ -49,15 +49,19 @@ function boxesOf(jobs, gpus) {
 
 function paintBox(context, {span, top, bottom}, view) {
     const [left, ready, right] = [span.start, span.ready, span.end].map(view.pixelOf);
-    const y = view.y.getPixelForValue(top);
-    const height = view.y.getPixelForValue(bottom) - y;
+    const y = Math.max(view.y.getPixelForValue(top), view.y.top + STRIP_PIXELS);
+    const height = Math.min(view.y.getPixelForValue(bottom), view.y.bottom) - y;
     const gap = height > 5 ? 1 : 0;
     const shownLeft = Math.max(ready, view.x.left);
 
+    if (height <= 0)
+        return;
     context.fillStyle = span.job.id.toLowerCase().includes(view.wanted) ? span.colour : GREY;
-    context.globalAlpha = 0.35;
-    context.fillRect(left, y, ready - left, height - gap);
-    context.globalAlpha = 1;
+    if (ready > left) {
+        context.globalAlpha = 0.35;
+        context.fillRect(left, y, ready - left, height - gap);
+        context.globalAlpha = 1;
+    }
     context.fillRect(ready, y, right - ready - (right - ready > 5 ? 1 : 0), height - gap);
     if (height > 13 && right - shownLeft > 20 &&
         right - shownLeft > context.measureText(span.job.id).width + 8) {

@@ -49,7 +49,7 @@ function showPlanAnswer(report, rivals, origin) {
     const top = answer({
         subject,
         origin,
-        headline: `${verdict.headline} an iteration`,
+        headline: `${verdict.headline} per iteration`,
         detail: report.fabrics.length > 1 ? verdict.detail
             : 'This is the fabric laid for the job’s traffic. --compare ranks it against others.',
         warnings: misfits.map(fabric => `No plan that fits was found for ${fabric.name}.`),
@@ -85,8 +85,8 @@ function showMemory(report, origin) {
     };
 
     note(part, `The peak on one device of each stage, in the plan for ${report.fabrics[0].name}. `,
-        `The line is what a ${report.device} has room for: ${formatBytes(report.device_bytes)}, `,
-        `less a reserve of ${formatBytes(report.reserve_bytes)}.`);
+        `The line is what a ${report.device} has room for: ${formatBytes(report.device_bytes)}`,
+        report.reserve_bytes && `, less a reserve of ${formatBytes(report.reserve_bytes)}`, '.');
     chart(part, 'Peak memory of each stage', 320, {
         type: 'bar',
         data: {

@@ -1,7 +1,7 @@
 /* The page of `weft run`. */
-/* global put, answer, section, note, choose, table, meter, originLabels, highest, lowest, sum, chart,
-   axis, timeAxis, colourOf, showOccupancy, formatSeconds, formatCount, formatNumber, formatRatio,
-   formatShare, formatPorts, plural, listWords */
+/* global put, answer, section, note, choose, table, timeColumn, originLabels, highest, lowest, sum,
+   chart, axis, timeAxis, colourOf, showOccupancy, formatSeconds, formatCount, formatNumber,
+   formatRatio, formatShare, formatPorts, plural, listWords */
 /* exported runPage */
 'use strict';
 
@@ -10,31 +10,47 @@ const CURVE_POINTS_MAX = 400;
 
 const completionOf = job => (job.finish_s === null ? null : job.finish_s - job.arrival_s);
 
-/* A mean over the jobs that finished compares only with one over as many. */
-function judgePolicies(runs) {
-    const most = highest(runs.map(run => run.finished));
-    const ranked = runs.filter(run => run.finished === most)
-        .sort((a, b) => a.mean_jct_s - b.mean_jct_s);
+const policiesOf = runs => listWords(runs.map(run => run.policy));
+const finishedOf = run => `${formatCount(run.finished)} of ${plural(run.job_count, 'job')}`;
+
+function judgeByUtility(runs) {
+    const ranked = [...runs].sort((a, b) => b.utility - a.utility);
+    const [first] = ranked;
+    const level = ranked.filter(run => run.utility >= first.utility * (1 - RUN_TOLERANCE));
+
+    return {
+        level,
+        headline: `${policiesOf(level)} ${level.length > 1 ? 'earn' : 'earns'} the most utility: ` +
+            formatNumber(first.utility),
+        detail: `${first.policy} finished ${finishedOf(first)}. Each policy’s times are over the ` +
+            'jobs that it finished, so they do not compare.',
+    };
+}
+
+function judgeByCompletion(runs) {
+    const ranked = [...runs].sort((a, b) => a.mean_jct_s - b.mean_jct_s);
     const [first] = ranked;
     const level = ranked.filter(run => run.mean_jct_s <= first.mean_jct_s * (1 + RUN_TOLERANCE));
     const next = ranked[level.length];
-    const names = listWords(level.map(run => run.policy));
-    const mean = `a mean of ${formatSeconds(first.mean_jct_s)} from arrival to finish`;
-    const count = `${formatCount(most)} of ${plural(first.job_count, 'job')}`;
+    const mean = `${formatSeconds(first.mean_jct_s)} on average`;
 
-    if (!most)
-        return {level: [], headline: 'No job finished'};
     if (runs.length === 1)
-        return {level, headline: `${names} finished ${count}, in ${mean}`};
-    if (ranked.length < runs.length)
-        return {level, headline: `${names} finished the most jobs: ${count}`,
-            detail: `They took ${mean}. The other policies’ times are over fewer jobs.`};
+        return {level, headline: `${first.policy} finished ${finishedOf(first)}, in ${mean}`};
     return {
         level,
-        headline: `${names} ${level.length > 1 ? 'are level' : 'finishes jobs soonest'}: ${mean}`,
-        detail: `Each policy finished ${count}. ` + (next ? `Under ${next.policy} they take ` +
-            `${formatRatio(next.mean_jct_s / first.mean_jct_s)} as long.` : ''),
+        headline: `${policiesOf(level)} ${level.length > 1 ? 'finish' : 'finishes'} jobs soonest: ${mean}`,
+        detail: `Each policy finished ${finishedOf(first)}. ` + (next ? `Under ${next.policy} they ` +
+            `take ${formatRatio(next.mean_jct_s / first.mean_jct_s)} as long.` : ''),
     };
+}
+
+/* Mean times compare only if they are over the same jobs. */
+function judgePolicies(runs) {
+    const isComplete = run => run.finished + run.rejected === run.job_count;
+
+    if (!runs.some(run => run.finished))
+        return {level: [], headline: 'No job finished'};
+    return runs.length === 1 || runs.every(isComplete) ? judgeByCompletion(runs) : judgeByUtility(runs);
 }
 
 function describeCluster({cluster: {fabric, panel, degree}, rate_bps: rate}, run) {
@@ -44,16 +60,15 @@ function describeCluster({cluster: {fabric, panel, degree}, rate_bps: rate}, run
 
     return `${network} A slot is ${formatSeconds(run.slot_s)}, and a restart takes ` +
         `${run.restart_s ? formatSeconds(run.restart_s) : 'no time'}. ` +
-        'Completion times are over the jobs that finished.' +
+        'Completion is from arrival to finish, over the jobs that finished.' +
         (run.skipped ? ` Rows of the trace that are no job: ${formatCount(run.skipped)}.` : '');
 }
 
 function showRunAnswer(report, origin) {
     const {runs, cluster} = report;
     const verdict = judgePolicies(runs);
-    const slowest = highest(runs.map(run => run.mean_jct_s));
     const top = answer({
-        subject: `${report.jobs} (${report.kind}) on ${plural(cluster.gpus.length, 'host')} with ` +
+        subject: `${report.jobs} on ${plural(cluster.gpus.length, 'host')} with ` +
             plural(sum(cluster.gpus), 'GPU'),
         ...verdict,
         origin,
@@ -69,9 +84,9 @@ function showRunAnswer(report, origin) {
 
     table(top, [
         ['Policy', run => run.policy],
-        ['Mean completion', run => run.mean_jct_s, time => meter(time / slowest, formatSeconds(time))],
-        ['99th percentile', run => run.p99_jct_s, formatSeconds],
-        ['Makespan', run => run.makespan_s, formatSeconds],
+        timeColumn('Mean completion', runs, run => run.mean_jct_s, {hasMeter: true}),
+        timeColumn('99th percentile', runs, run => run.p99_jct_s),
+        timeColumn('Makespan', runs, run => run.makespan_s),
         ['Finished', run => run.finished, formatCount],
         ['Utility', run => run.utility, formatNumber],
         ['Re-patches', run => run.commits, formatCount],
@@ -89,7 +104,7 @@ function completionCurve(run, index) {
         .filter((point, i) => i % stride === 0 || i === times.length - 1);
 
     return {label: run.policy, data, stepped: true, borderWidth: 2, borderColor: colourOf(index),
-        backgroundColor: colourOf(index), pointRadius: times.length > 40 ? 0 : 3};
+        backgroundColor: colourOf(index), pointRadius: times.length > 40 ? 0 : 3, clip: 5};
 }
 
 function showCompletions(runs, origin) {
@@ -143,7 +158,8 @@ function runPage(report) {
     const [{measured, shrink, synthetic, stand_ins: standIns, engine}] = runs;
     const origin = [
         ...originLabels(runs, shrink),
-        measured && 'compute and panel modelled',
+        measured && 'panel modelled',
+        measured && runs[0].jobs.some(job => job.model) && 'compute modelled',
         (synthetic || report.kind === 'paper') &&
             `synthetic: ${plural(synthetic || runs[0].job_count, 'job')}`,
         standIns && `stand-in models: ${plural(standIns, 'job')}`,

@@ -6,6 +6,7 @@
 
 /* Past this ratio of the largest cell to the smallest, colours follow the logarithm. */
 const LINEAR_RANGE_MAX = 50;
+const EMPTY_COLOUR = '#f3f5f8';
 
 function drawMatrix(parent, {hosts, block}, kinds) {
     const side = Math.ceil(hosts / block);
@@ -30,11 +31,17 @@ function drawMatrix(parent, {hosts, block}, kinds) {
         paint(context, x, y) {
             const gap = side <= 32 ? 1 : 0;
 
+            context.fillStyle = EMPTY_COLOUR;
+            if (!gap)
+                context.fillRect(x.left, y.top, x.width, y.height);
             matrix.forEach((bytes, i) => {
+                if (!bytes && !gap)
+                    return;
+
                 const [row, column] = [Math.floor(i / side), i % side];
                 const [left, top] = [edge(x, column), edge(y, row)];
 
-                context.fillStyle = bytes ? rampColour(shade(bytes)) : '#f3f5f8';
+                context.fillStyle = bytes ? rampColour(shade(bytes)) : EMPTY_COLOUR;
                 context.fillRect(left, top, edge(x, column + 1) - left - gap,
                     edge(y, row + 1) - top - gap);
             });

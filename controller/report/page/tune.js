@@ -1,6 +1,6 @@
 /* The page of `weft tune`. */
-/* global put, answer, section, note, choose, table, meter, originLabels, highest, lowest, chart, axis,
-   timeAxis, colourOf, GREY, formatSeconds, formatMicroseconds, formatEnergy, formatBytes, formatCount,
+/* global put, answer, section, note, choose, table, meter, timeColumn, originLabels, highest, lowest,
+   chart, axis, timeAxis, colourOf, GREY, formatMicroseconds, formatEnergy, formatBytes, formatCount,
    formatNumber, formatShare, plural */
 /* exported tunePage */
 'use strict';
@@ -24,6 +24,14 @@ const OBJECTIVES = {
     energy: {key: 'energy_j', total: 'training_energy_j', format: formatEnergy},
 };
 
+const ORIGINS = {
+    'default': 'It kept the defaults.',
+    'probed': '',
+    'same job': 'The store knew this job.',
+    'similar job': 'The store knew a similar job.',
+    'probed again': 'The store’s settings were slow, so it probed again.',
+};
+
 const lastScore = trial => trial.scores[trial.scores.length - 1];
 const scoreTitle = run => (run.score === 'synthetic' ? 'Synthetic score' : 'Score');
 /* A command's iteration is its epoch. */
@@ -34,14 +42,16 @@ function listSettings(settings, unlike = {}) {
         .map(([key, name, format]) => `${name} ${format(settings[key])}`).join(', ');
 }
 
-function headlineOf(run) {
+function headlineOf(run, runs) {
     const {key, format} = OBJECTIVES[run.objective];
-    const cost = `${format(run.best[key])} an ${stepOf(run)}`;
+    const cost = `${format(run.best[key])} per ${stepOf(run)}`;
+    /* Trials that differ in their batch make several jobs, each with its own default. */
+    const profiled = [run, ...runs].find(other => other.jobs.length === 1);
 
-    if (run.jobs.length !== 1)
-        return `The best settings found take ${cost}`;
+    if (!profiled)
+        return `The ${run.method === 'v1' ? 'defaults' : 'best settings found'} take ${cost}`;
 
-    const {settings, [key]: before} = run.jobs[0].default;
+    const {settings, [key]: before} = profiled.jobs[0].default;
     const gain = 1 - run.best[key] / before;
 
     if (!listSettings(run.best, settings))
@@ -55,12 +65,11 @@ function showTuneAnswer(runs, origin) {
     const least = lowest(runs.map(run => run[total]));
     const [best] = runs.filter(run => run[total] <= least * (1 + TUNE_TOLERANCE))
         .sort((a, b) => a.tuning_s - b.tuning_s);
-    const longest = highest(runs.map(run => run.tuning_s));
     const hypers = Object.entries(best.best.hyperparameters)
         .map(([name, value]) => `${name} ${formatNumber(value)}`).join(', ');
     const top = answer({
         subject: `Tuning ${best.subject} for ${best.objective}`,
-        headline: headlineOf(best),
+        headline: headlineOf(best, runs),
         detail: `${best.method} chose ${listSettings(best.best)}${hypers && `; and ${hypers}`}.`,
         origin,
         warnings: runs.flatMap(run => [
@@ -73,11 +82,11 @@ function showTuneAnswer(runs, origin) {
 
     table(top, [
         ['Method', run => run.method + (run.reused ? ' (from the store)' : '')],
-        ['Tuning took', run => run.tuning_s, time => meter(time / longest, formatSeconds(time))],
+        timeColumn('Tuning took', runs, run => run.tuning_s, {hasMeter: true}),
         ['Its energy', run => run.energy_j, formatEnergy],
         ['Probes', run => run.probes, formatCount],
-        [`Best ${stepOf(best)}`, run => run.best.iteration_us, formatMicroseconds],
-        ['Training takes', run => run.training_s, formatSeconds],
+        timeColumn(`Best ${stepOf(best)}`, runs, run => run.best.iteration_us, {second: 1e6}),
+        timeColumn('Training takes', runs, run => run.training_s),
         ['Its energy', run => run.training_energy_j, formatEnergy],
         [scoreTitle(best), run => run.best.score, formatNumber],
     ], runs, run => run === best);
@@ -115,24 +124,24 @@ function showCourse(runs, origin) {
 
 function showProbes(parent, run, job) {
     const {key, format} = OBJECTIVES[run.objective];
-    const probes = [job.default, ...job.probes].map((probe, number) => ({
+    const wasReused = job.origin.endsWith('job');
+    const probes = [job.default, ...(wasReused ? [job.best] : job.probes)].map((probe, number) => ({
         ...probe,
-        number,
+        number: wasReused ? 0 : number,
         change: listSettings(probe.settings, job.default.settings) || 'the defaults',
     }));
     const isBest = probe => !listSettings(probe.settings, job.best.settings);
     const most = highest(probes.map(probe => probe[key]));
 
-    note(parent, `${job.job}: ${plural(job.probes.length, 'probe')}. The settings came from: `,
-        `${job.origin}. The best are ${listSettings(job.best.settings)}.`);
+    note(parent, `${run.method} made ${plural(job.probes.length, 'probe')} of ${job.job}. `,
+        `${ORIGINS[job.origin]} The best are ${listSettings(job.best.settings)}.`);
     if (job.probes.length > PROBES_IN_ORDER_MAX)
         probes.sort((a, b) => a[key] - b[key]);
     table(parent, [
         ['Probe', probe => probe.number, number => (number ? String(number) : '–')],
         ['Unlike the defaults', probe => probe.change],
         [`One ${stepOf(run)}`, probe => probe[key], cost => meter(cost / most, format(cost))],
-        ['Change', probe => probe[key] / job.default[key] - 1,
-            change => `${change < 0 ? '−' : '+'}${formatShare(Math.abs(change))}`],
+        ['Relative', probe => probe[key] / job.default[key], ratio => `${ratio.toFixed(3)}×`],
     ], probes, isBest);
 }
 
