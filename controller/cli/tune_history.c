@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "controller/report/json.h"
+#include "controller/tune/context.h"
 
 static void add_events(struct timeline *timeline, const struct trainer *trainer,
                        const struct trial *trial, const struct epoch *epoch, json_t *details)
@@ -101,10 +102,9 @@ int tune_history_finish(const struct tune_history *history, const struct search 
         json_array_append_new(names, report_text(job->hypers.list[i].name));
     for (uint32_t i = 0; i < search->contender_count; i++)
         json_array_append_new(trials, describe_trial(&job->hypers, &search->contenders[i]));
-    json_object_update_new(
-        shown, json_pack("{s:o, s:b, s:o, s:o, s:O}", "subject",
-                         report_text(job->command ? job->command[0] : job->request.model->name),
-                         "maximizes", job->maximizes, "hyper_names", names, "trial_list", trials,
-                         "epoch_list", history->epochs));
+    json_object_update_new(shown, json_pack("{s:o, s:b, s:o, s:o, s:O}", "subject",
+                                            context_job_name(job, &search->winner->trial),
+                                            "maximizes", job->maximizes, "hyper_names", names,
+                                            "trial_list", trials, "epoch_list", history->epochs));
     return report_files_append(history->files, "runs", shown, err);
 }

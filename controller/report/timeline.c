@@ -79,15 +79,16 @@ static int compare_entries(const void *a, const void *b)
 static void print_label(FILE *out, size_t group, size_t thread, const json_t *name)
 {
     const char *kind = thread ? "thread" : "process";
+    size_t number = thread ? thread : group;
 
     fprintf(out,
             "{\"ph\":\"M\",\"pid\":%zu,\"tid\":%zu,\"name\":\"%s_name\",\"args\":{\"name\":", group,
-            thread, kind);
+            number, kind);
     json_dumpf(name, out, DUMP_FLAGS);
     fprintf(out,
             "}},\n{\"ph\":\"M\",\"pid\":%zu,\"tid\":%zu,\"name\":\"%s_sort_index\","
             "\"args\":{\"sort_index\":%zu}}",
-            group, thread, kind, thread ? thread : group);
+            group, number, kind, number);
 }
 
 static void print_event(FILE *out, const struct timeline_entry *entry, size_t thread)

@@ -40,7 +40,7 @@ static void read_timeline(void)
         cr_assert(thread < ARRAY_SIZE(rows) && event_count < ARRAY_SIZE(events));
         if (*path_text(item, "ph") == 'M') {
             if (strstr(path_text(item, "name"), "_name"))
-                rows[thread ? thread : process] = (struct row){path_text(item, "args.name")};
+                rows[thread] = (struct row){path_text(item, "args.name")};
             continue;
         }
 

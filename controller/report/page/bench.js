@@ -104,6 +104,7 @@ function sweepLines({results, report, colourFor, algos}, measure) {
                         (result.host_limited ? '#fff' : colourFor(result))),
                     pointStyle: POINT_STYLES[algos.indexOf(list[0].algo) % POINT_STYLES.length],
                     pointRadius: 4,
+                    clip: 6,
                     borderWidth: 2,
                 };
             });
