@@ -12,15 +12,17 @@
 #define FRAME_COST_BYTES 2000.0
 #define LEARN_FROM_BYTES 64e6
 
+static const int64_t tick_ns = NETWORK_LIVE_TICK_NS;
+
 /* What passing through one sleeping rank and the daemon usually adds, with cores to share. */
 #define LONE_FRAME_DELAY_NS 450e3
-#define TRAIN_DELAY_NS (1.4 * NETWORK_LIVE_TICK_NS)
+#define TRAIN_DELAY_NS (1.4 * (double)tick_ns)
 #define DELAY_SHARE_TARGET (0.7 * HOST_DELAY_SHARE_MAX)
 /* A circuit this full hides the delays, so long as each step lasts a few of them. */
 #define CIRCUIT_SATURATED 0.985
 #define DELAYS_PER_STEP 10
 /* A longer mean is mostly the wait for a tick, which is the same for all. */
-#define QUEUEING_MAX_NS (0.3 * NETWORK_LIVE_TICK_NS)
+#define QUEUEING_MAX_NS (0.3 * (double)tick_ns)
 /* Starting, the last acknowledgement, and waking the caller. */
 #define EXTRA_CROSSINGS 3
 

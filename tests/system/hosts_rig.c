@@ -1,7 +1,9 @@
 #include "tests/system/hosts_rig.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/pidfd.h>
 #include <unistd.h>
 
@@ -17,6 +19,14 @@ void require_program(const char *name)
 {
     if (run("command -v %s", name).status)
         cr_skip_test("%s is not installed", name);
+}
+
+/* The lock goes with the test's process. */
+void require_guests(void)
+{
+    require_program("qemu-system-x86_64");
+    require_program("busybox");
+    cr_assert_eq(flock(open(WEFT_BUILD_DIR, O_RDONLY | O_CLOEXEC), LOCK_EX), 0);
 }
 
 const char *succeed(const char *command)

@@ -11,6 +11,9 @@ void hosts_rig_start(const char *arguments);
 void require_program(const char *name);
 void require_root(void);
 
+/* Likewise, and waits until no other test has guests, since emulated ones take all the cores. */
+void require_guests(void);
+
 /* Asserts exit status 0, and returns standard output. */
 const char *succeed(const char *command);
 

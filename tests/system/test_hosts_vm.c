@@ -75,9 +75,8 @@ static void check_pci_forwarding(void)
 
 Test(vm, two_guests_run_commands_rdma_and_a_daemon_on_pci_nics)
 {
-    require_program("qemu-system-x86_64");
-    require_program("busybox");
     require_program("ib_write_bw");
+    require_guests();
     succeed("mkdir 'sha re,d'");
     hosts_rig_start("ring:2 --as vm --memory 640M --share 'sha re,d'");
     check_streams_and_status();

@@ -4,11 +4,6 @@
 #include "tests/support/ranks.h"
 #include "tests/system/hosts_rig.h"
 
-static void require_guests(void)
-{
-    require_program("qemu-system-x86_64");
-}
-
 static void assert_ranks_say(const char *command, const char *part, int count)
 {
     const char *said = succeed(
