@@ -34,6 +34,7 @@ struct cluster {
     struct host *runnable;
     size_t calls;
     bool holds_frames_back;
+    uint64_t instants; /* at which hosts have run */
     int64_t darken_at;
     struct random random;
 };
@@ -266,6 +267,36 @@ static void darken(struct cluster *cluster)
     cluster->darken_at = TIME_NEVER;
 }
 
+static void wake_hosts(struct cluster *cluster)
+{
+    struct timer first;
+
+    while ((first = timers_first(&cluster->wakeups)).when <= cluster->medium.now) {
+        timers_set(&cluster->wakeups, first.id, TIME_NEVER);
+        make_runnable(&cluster->hosts[first.id]);
+    }
+}
+
+/*
+ * Hosts that run at one instant do so in rising and falling order by turns, so that those that ran
+ * last, and are still in the cache, come first the next time.
+ */
+static void alternate_order(struct cluster *cluster)
+{
+    struct host *host = cluster->runnable;
+
+    if (!host || (cluster->instants++ & 1))
+        return;
+    cluster->runnable = NULL;
+    while (host) {
+        struct host *next = host->next_runnable;
+
+        host->next_runnable = cluster->runnable;
+        cluster->runnable = host;
+        host = next;
+    }
+}
+
 /* Moves the clock to the next event. False if there is none. */
 static bool advance(struct cluster *cluster)
 {
@@ -282,8 +313,9 @@ static bool advance(struct cluster *cluster)
     } else if (now == release_at) {
         network_poll(network, cluster->medium.now);
     } else {
-        make_runnable(&cluster->hosts[timers_first(&cluster->wakeups).id]);
+        wake_hosts(cluster);
     }
+    alternate_order(cluster);
     return true;
 }
 
