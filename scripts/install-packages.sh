@@ -9,6 +9,18 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 profiles=" $* "
 
+# Debian starts a package's services as it installs them, unless this file forbids it.
+# Usage: without_services COMMAND...   As root. A policy that the machine already has is left alone.
+without_services() {
+    policy=/usr/sbin/policy-rc.d
+    if [[ ! -e $policy && ! -L $policy ]]; then
+        trap 'rm -f "$policy"' EXIT
+        printf '#!/bin/sh\nexit 101\n' >"$policy"
+        chmod +x "$policy"
+    fi
+    DEBIAN_FRONTEND=noninteractive "$@"
+}
+
 install_with_apt() {
     local build_dep=(build-dep --no-install-recommends --no-remove ./) as_root=() plan
 
@@ -25,7 +37,8 @@ install_with_apt() {
     fi
     # One unreachable source need not stop an install from the others.
     "${as_root[@]}" apt-get update || true
-    DEBIAN_FRONTEND=noninteractive "${as_root[@]}" apt-get --yes "${build_dep[@]}"
+    "${as_root[@]}" bash -c "$(declare -f without_services); without_services \"\$@\"" - \
+        apt-get --yes "${build_dep[@]}"
 }
 
 is_wanted() {

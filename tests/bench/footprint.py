@@ -1,10 +1,12 @@
 #!/usr/bin/env python3
-"""What Weft costs its machine. Run it after `make`, on an idle one. Exits with 1 if over a limit.
+"""What Weft costs its machine. Run it on an idle one, after `make bench`.
 
   footprint.py idle     the share of a core that an idle daemon and an idle rank take
   footprint.py memory   what 12 ranks and their daemon need beside their buffers
   footprint.py ranks    64 live ranks
   footprint.py scale    each engine's time and memory, at ten times the usual hosts and size
+
+Exits with 1 if a figure is over its limit.
 """
 import contextlib
 import json
@@ -76,7 +78,8 @@ def watch_bench(engine, hosts, size):
     """Returns the result of one timed all-reduce, the command's seconds and its peak memory."""
     start = time.monotonic()
     peak = 0
-    with tempfile.TemporaryFile() as out, running(
+    with tempfile.TemporaryFile() as out, tempfile.NamedTemporaryFile() as largest, running(
+            "/usr/bin/time", "--format=%M", f"--output={largest.name}",
             WEFT, "bench", f"topoopt:{hosts}", f"--engine={engine}", f"--size={size}", "--json",
             "--algo=multiring", "--iters=1", stdout=out) as process:
         while process.poll() is None:
@@ -89,7 +92,8 @@ def watch_bench(engine, hosts, size):
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, process.args)
         out.seek(0)
-        return json.load(out)["results"][0], seconds, peak
+        # Samples miss the peak of one brief process.
+        return json.load(out)["results"][0], seconds, max(peak, int(largest.read()) * 1024)
 
 
 def memory():

@@ -28,14 +28,16 @@
 #define LINKS (PORTS / 2)
 #define FRAME_BYTES 64U
 #define REST_US 3000
-#define PATIENCE_S 60
+#define CHANGE_PATIENCE_S 10
+#define PATIENCE_S 100
 
 struct panel {
     void (*open)(void);
     /* Writes the request, which is not timed. */
     void (*prepare)(uint32_t change);
-    /* Sends it and awaits the answer. Returns the microseconds of that spent on the disk. */
-    double (*request)(void);
+    void (*request)(void);
+    /* Ends the program if the change was refused. Returns its microseconds on the disk. */
+    double (*read_answer)(void);
     void (*send)(uint32_t port, uint64_t mark);
     /* Takes a frame that has come to any port. */
     bool (*receive)(uint32_t *port, uint64_t *mark);
@@ -65,7 +67,7 @@ static void weft_open(void)
 {
     const struct sockaddr_un address = {AF_UNIX, CONTROL_SOCKET_NAME};
     /* Small enough that the first frames touch every page. */
-    const struct vhost_shape shape = {.ring_size = 8, .frame_max = FRAME_BYTES};
+    const struct vhost_shape shape = {.ring_size = 2, .frame_max = FRAME_BYTES};
     int control = socket(AF_UNIX, SOCK_STREAM, 0);
 
     require(connect(control, (const struct sockaddr *)&address, sizeof(address)) == 0, "connect");
@@ -98,14 +100,18 @@ static void weft_prepare(uint32_t change)
     fclose(out);
 }
 
-static double weft_request(void)
+static void weft_request(void)
+{
+    require(write(fileno(weft.control), weft.request, strlen(weft.request)) > 0,
+            "reach the daemon");
+}
+
+static double weft_read_answer(void)
 {
     char line[1024];
     double disk_us;
 
-    require(write(fileno(weft.control), weft.request, strlen(weft.request)) > 0 &&
-                fgets(line, sizeof(line), weft.control),
-            "reach the daemon");
+    require(fgets(line, sizeof(line), weft.control), "hear the daemon");
 
     json_t *answer = json_loads(line, 0, NULL);
 
@@ -179,16 +185,19 @@ static void bridges_prepare(uint32_t change)
         };
 }
 
-static double bridges_request(void)
+static void bridges_request(void)
+{
+    require(send(bridges.netlink, bridges.moves, sizeof(bridges.moves), 0) > 0, "reach the kernel");
+}
+
+static double bridges_read_answer(void)
 {
     struct {
         struct nlmsghdr header;
         struct nlmsgerr result;
     } answer;
 
-    require(send(bridges.netlink, bridges.moves, sizeof(bridges.moves), 0) > 0 &&
-                recv(bridges.netlink, &answer, sizeof(answer), 0) == sizeof(answer),
-            "reach the kernel");
+    require(recv(bridges.netlink, &answer, sizeof(answer), 0) == sizeof(answer), "hear the kernel");
     errno = -answer.result.error;
     require(errno == 0, "move a port");
     return 0;
@@ -261,10 +270,10 @@ static void *watch_circuits(void *argument)
 
 int main(int argc, char **argv)
 {
-    static const struct panel on_weft = {weft_open, weft_prepare, weft_request, weft_send,
-                                         weft_receive};
-    static const struct panel on_bridges = {bridges_open, bridges_prepare, bridges_request,
-                                            bridges_send, bridges_receive};
+    static const struct panel on_weft = {weft_open,        weft_prepare, weft_request,
+                                         weft_read_answer, weft_send,    weft_receive};
+    static const struct panel on_bridges = {bridges_open,        bridges_prepare, bridges_request,
+                                            bridges_read_answer, bridges_send,    bridges_receive};
 
     if (argc != 3)
         errx(EXIT_FAILURE,
@@ -288,9 +297,16 @@ int main(int argc, char **argv)
         usleep(REST_US);
 
         int64_t start = clock_now();
-        double disk_us = panel->request();
+        const struct timespec limit = {.tv_sec = time(NULL) + CHANGE_PATIENCE_S};
 
-        pthread_join(watcher, NULL);
+        panel->request();
+
+        /* Reading the answer sooner would take a core from the frames. */
+        int late = pthread_timedjoin_np(watcher, NULL, &limit);
+        double disk_us = panel->read_answer();
+
+        if (late)
+            errx(EXIT_FAILURE, "a new circuit carries nothing");
         if (change >= 2)
             printf("%f %f\n", (double)(watch.lit_at - start) / NS_PER_MS, disk_us / 1000);
     }

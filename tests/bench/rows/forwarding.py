@@ -6,15 +6,20 @@ import os
 import signal
 import statistics
 import subprocess
+from pathlib import Path
 
-from programs import (BUILD, UNSHAPED, CannotRun, daemon, output, running, scratch, wait_until)
+from programs import BUILD, UNSHAPED, CannotRun, daemon, output, running, scratch, wait_until
 from rounds import Comparison
 
 LENGTHS = (64, 1500)
 PORTS = ("h0.0.sock", "h1.0.sock")
 OUT_OF_REACH = ("--rate", "1000G")
 VSWITCHD = "/usr/lib/openvswitch-switch-dpdk/ovs-vswitchd-dpdk"
-EAL = "--no-huge --no-pci --no-shconf --no-telemetry"
+ON_HUGEPAGES = "--no-pci --no-telemetry --in-memory"
+ON_SMALL_PAGES = "--no-pci --no-telemetry --no-huge --no-shconf --legacy-mem"
+HUGEPAGES = Path("/sys/kernel/mm/hugepages/hugepages-2048kB")
+TESTPMD_MIB = 128
+OVS_MIB = 512
 
 # The client chooses the rings. Peers get those on which testpmd is fastest; it also gets Weft's.
 WEFT_LAYOUT = "split"
@@ -33,6 +38,21 @@ def cores():
     if len(allowed) < 2:
         raise CannotRun("it needs two cores")
     return allowed[-2:]
+
+
+@contextlib.contextmanager
+def peers_memory():
+    """Yields DPDK's flags. Root reserves the hugepages that are lacking, and gives them back."""
+    def lacking():
+        return (TESTPMD_MIB + OVS_MIB) // 2 - int((HUGEPAGES / "free_hugepages").read_text())
+
+    reserved = HUGEPAGES / "nr_hugepages"
+    with contextlib.ExitStack() as stack:
+        if os.access(reserved, os.W_OK) and lacking() > 0:
+            before = reserved.read_text()
+            stack.callback(reserved.write_text, before)
+            reserved.write_text(str(int(before) + lacking()))
+        yield ON_HUGEPAGES if HUGEPAGES.exists() and lacking() <= 0 else ON_SMALL_PAGES
 
 
 def stream(folder, length, seconds, rings, ports=PORTS):
@@ -65,8 +85,8 @@ def switchd(*options):
 
 
 @contextlib.contextmanager
-def testpmd(settings):
-    command = (f"dpdk-testpmd {EAL} -m 256 --lcores (0,1)@{cores()[0]} "
+def testpmd(eal, settings):
+    command = (f"dpdk-testpmd {eal} -m {TESTPMD_MIB} --lcores (0,1)@{cores()[0]} "
                f"--vdev net_vhost0,iface={PORTS[0]} --vdev net_vhost1,iface={PORTS[1]} -- "
                f"--forward-mode io --total-num-mbufs 4096 --no-mlockall "
                f"--burst {settings['burst']} --mbcache {settings['mbcache']}")
@@ -78,7 +98,7 @@ def testpmd(settings):
 
 
 @contextlib.contextmanager
-def ovs(settings):
+def ovs(eal, settings):
     """It gets a folder for its database and sockets, and a namespace for its TAP interfaces."""
     with scratch() as folder, contextlib.ExitStack() as stack:
         places = ("OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR", "OVS_SYSCONFDIR", "RUNTIME_DIRECTORY")
@@ -86,7 +106,7 @@ def ovs(settings):
         env["PATH"] += ":/usr/sbin"
         quiet = {"env": env, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         vsctl = functools.partial(output, "ovs-vsctl", "--timeout=20", env=env)
-        config = settings | {"dpdk-init": "true", "dpdk-extra": f'"{EAL} --legacy-mem -m 1024"',
+        config = settings | {"dpdk-init": "true", "dpdk-extra": f'"{eal} -m {OVS_MIB}"',
                              "pmd-cpu-mask": f"{1 << cores()[0]:x}", "per-port-memory": "true"}
 
         output("ovsdb-tool", "create", env=env)
@@ -104,20 +124,21 @@ def ovs(settings):
         yield stack.enter_context(stopped_between_turns(process, folder))
 
 
-def compare_at(plan, length):
+def compare_at(plan, eal, length):
     def speed(forwarder, rings):
         with forwarder as turn:
             return statistics.median(turn(length, plan.seconds / 3, rings)["frames_per_s"] / 1e6
                                      for _ in range(3))
 
     best = plan.settings(f"testpmd, {length} B", RINGS | TESTPMD,
-                         lambda settings: speed(testpmd(settings), settings))
-    best_ovs = plan.settings(f"OVS, {length} B", OVS, lambda settings: speed(ovs(settings), best),
+                         lambda settings: speed(testpmd(eal, settings), settings))
+    best_ovs = plan.settings(f"OVS, {length} B", OVS,
+                             lambda settings: speed(ovs(eal, settings), best),
                              **OVS_FOUND.get(length, {}))
     common = best | {"layout": WEFT_LAYOUT}
     with contextlib.ExitStack() as stack:
         pmd, unshaped, shaped, vswitch = map(stack.enter_context, (
-            testpmd(best), switchd(*UNSHAPED), switchd(*OUT_OF_REACH), ovs(best_ovs)))
+            testpmd(eal, best), switchd(*UNSHAPED), switchd(*OUT_OF_REACH), ovs(eal, best_ovs)))
         turns = (pmd, common), (pmd, best), (unshaped, common), (shaped, common), (vswitch, best)
         results = plan.alternate(15, *(functools.partial(turn, length, plan.seconds / 4, rings)
                                        for turn, rings in turns))
@@ -131,10 +152,12 @@ def compare_at(plan, length):
                      f"the generator was idle for {idle[2]:.0%} of Weft's time, "
                      f"and {idle[1]:.0%} of testpmd's")
     yield Comparison(work, "Mpps", unshaped, "testpmd, split", pmd_split)
-    yield Comparison(work, "Mpps", unshaped, "OVS-DPDK", vswitch, 1.15, 1.5)
+    yield Comparison(work, "Mpps", unshaped, "OVS-DPDK", vswitch, 1.15, 1.5,
+                     "" if eal == ON_HUGEPAGES else "the peers lacked hugepages, which need root")
     yield Comparison(f"{work}, shaped", "Mpps", shaped, "Weft unshaped", unshaped, 0.9, 1.0)
 
 
 def forward(plan):
-    for length in LENGTHS:
-        yield from compare_at(plan, length)
+    with peers_memory() as eal:
+        for length in LENGTHS:
+            yield from compare_at(plan, eal, length)
