@@ -22,3 +22,8 @@ void *array_zeroed(size_t count, size_t item_size)
 {
     return calloc(MAX(count, 1), item_size);
 }
+
+int compare_doubles(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}

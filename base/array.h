@@ -16,4 +16,7 @@ void *array_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
 void *array_zeroed(size_t count, size_t item_size);
 #define ARRAY_NEW(type, count) ((type *)array_zeroed(count, sizeof(type)))
 
+/* For qsort(), in rising order. */
+int compare_doubles(const void *a, const void *b);
+
 #endif

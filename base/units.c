@@ -202,10 +202,10 @@ int parse_integer(const char *text, uint64_t low, uint64_t high, uint64_t *value
     return 0;
 }
 
-static int parse_uint32(const char *text, uint32_t low, uint32_t *field, struct error *err)
+int parse_within(const char *text, uint32_t low, uint32_t high, uint32_t *field, struct error *err)
 {
     uint64_t value;
-    int rc = parse_integer(text, low, INT32_MAX, &value, err);
+    int rc = parse_integer(text, low, high, &value, err);
 
     if (rc == 0)
         *field = (uint32_t)value;
@@ -214,12 +214,12 @@ static int parse_uint32(const char *text, uint32_t low, uint32_t *field, struct 
 
 int parse_count(const char *text, void *field, struct error *err)
 {
-    return parse_uint32(text, 0, field, err);
+    return parse_within(text, 0, INT32_MAX, field, err);
 }
 
 int parse_positive(const char *text, void *field, struct error *err)
 {
-    return parse_uint32(text, 1, field, err);
+    return parse_within(text, 1, INT32_MAX, field, err);
 }
 
 int parse_seed(const char *text, void *field, struct error *err)

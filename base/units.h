@@ -27,6 +27,7 @@ parse_fn parse_text;     /* const char *, borrowed from the caller */
 
 int parse_integer(const char *text, uint64_t low, uint64_t high, uint64_t *value,
                   struct error *err);
+int parse_within(const char *text, uint32_t low, uint32_t high, uint32_t *field, struct error *err);
 
 /* Returns the index of @p text among @p names. The error lists them. */
 int parse_choice(const char *text, const char *const *names, size_t count, struct error *err);

@@ -12,18 +12,13 @@ cli_sources = files(
   'cli/exec.c',
   'cli/main.c',
   'cli/plan.c',
-  'cli/plan_json.c',
-  'cli/plan_page.c',
-  'cli/plan_text.c',
   'cli/run.c',
   'cli/run_options.c',
   'cli/schedule.c',
   'cli/store.c',
   'cli/topo.c',
   'cli/tune.c',
-  'cli/tune_history.c',
   'cli/tune_options.c',
-  'cli/tune_report.c',
   'cli/up.c',
 )
 
@@ -99,12 +94,17 @@ report_sources = files(
   'report/files.c',
   'report/json.c',
   'report/page_parts.c',
+  'report/plan_json.c',
+  'report/plan_page.c',
+  'report/plan_text.c',
   'report/progress.c',
   'report/run_page.c',
   'report/run_result.c',
   'report/run_rows.c',
   'report/run_timeline.c',
   'report/timeline.c',
+  'report/tune_history.c',
+  'report/tune_report.c',
 )
 
 page_sources = files('report/page.c')

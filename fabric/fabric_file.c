@@ -401,6 +401,18 @@ void fabric_file_print(FILE *out, const struct fabric *fabric)
         print_job(out, fabric);
 }
 
+static int print_content(FILE *out, const void *fabric, struct error *err)
+{
+    (void)err;
+    fabric_file_print(out, fabric);
+    return 0;
+}
+
+int fabric_file_write(const char *path, const struct fabric *fabric, struct error *err)
+{
+    return file_write(path, print_content, fabric, err);
+}
+
 char *fabric_file_text(const struct fabric *fabric)
 {
     char *text = NULL;

@@ -18,6 +18,9 @@ int fabric_file_parse(const char *name, const char *text, size_t length,
 /* Reading the output gives the same fabric. */
 void fabric_file_print(FILE *out, const struct fabric *fabric);
 
+/* The same to a file, whole or not at all. */
+int fabric_file_write(const char *path, const struct fabric *fabric, struct error *err);
+
 /* The same as a string, which the caller frees. NULL when there is no memory. */
 char *fabric_file_text(const struct fabric *fabric);
 

@@ -19,17 +19,6 @@ static const int64_t panel_switch_ns[] = {
 #define PANEL_FLIP_NS (10 * NS_PER_MS)
 #define PANEL_TIME_MAX_NS (3600 * NS_PER_S)
 
-static int parse_within(const char *text, uint32_t low, uint32_t high, uint32_t *field,
-                        struct error *err)
-{
-    uint64_t value;
-    int rc = parse_integer(text, low, high, &value, err);
-
-    if (rc == 0)
-        *field = (uint32_t)value;
-    return rc;
-}
-
 int parse_hosts(const char *text, void *field, struct error *err)
 {
     return parse_within(text, 1, FABRIC_HOSTS_MAX, field, err);

@@ -68,11 +68,7 @@ static int parse_device(const char *text, void *field, struct error *err)
 
 static int parse_vlan(const char *text, void *field, struct error *err)
 {
-    uint64_t vlan = 0;
-    int rc = parse_integer(text, 1, VLAN_MAX, &vlan, err);
-
-    *(uint32_t *)field = (uint32_t)vlan;
-    return rc;
+    return parse_within(text, 1, VLAN_MAX, field, err);
 }
 
 static int parse_address(const char *text, void *field, struct error *err)

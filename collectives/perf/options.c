@@ -39,11 +39,7 @@ static int parse_roots(const char *text, void *field, struct error *err)
 
 static int parse_mode(const char *text, void *field, struct error *err)
 {
-    uint64_t mode = 0;
-    int rc = parse_integer(text, 0, 3, &mode, err);
-
-    *(uint32_t *)field = (uint32_t)mode;
-    return rc;
+    return parse_within(text, 0, 3, field, err);
 }
 
 static int parse_switch(const char *text, void *field, struct error *err)

@@ -34,37 +34,28 @@ struct step_keys {
 };
 
 /* A uint32_t that cannot be taken for UNSET. */
-static int parse_index(const char *text, void *field, struct error *err)
-{
-    uint64_t value = 0;
-    int rc = parse_integer(text, 0, INT32_MAX, &value, err);
-
-    *(uint32_t *)field = (uint32_t)value;
-    return rc;
-}
-
 static const struct setting file_key_table[] = {
     SETTING("collective", parse_collective, struct file_keys, collective),
-    SETTING("root", parse_index, struct file_keys, root),
+    SETTING("root", parse_count, struct file_keys, root),
     SETTING("pieces", parse_positive, struct file_keys, pieces),
     SETTING("ranks", NULL, struct file_keys, ranks),
     {0},
 };
 
 static const struct setting rank_key_table[] = {
-    SETTING("rank", parse_index, struct rank_keys, rank),
+    SETTING("rank", parse_count, struct rank_keys, rank),
     SETTING("steps", NULL, struct rank_keys, steps),
     {0},
 };
 
 static const struct setting step_key_table[] = {
-    SETTING("send", parse_index, struct step_keys, chunks[STEP_SEND]),
-    SETTING("receive", parse_index, struct step_keys, chunks[STEP_RECEIVE]),
-    SETTING("reduce", parse_index, struct step_keys, chunks[STEP_REDUCE]),
-    SETTING("to", parse_index, struct step_keys, to),
-    SETTING("from", parse_index, struct step_keys, from),
-    SETTING("lane", parse_index, struct step_keys, lane),
-    SETTING("round", parse_index, struct step_keys, round),
+    SETTING("send", parse_count, struct step_keys, chunks[STEP_SEND]),
+    SETTING("receive", parse_count, struct step_keys, chunks[STEP_RECEIVE]),
+    SETTING("reduce", parse_count, struct step_keys, chunks[STEP_REDUCE]),
+    SETTING("to", parse_count, struct step_keys, to),
+    SETTING("from", parse_count, struct step_keys, from),
+    SETTING("lane", parse_count, struct step_keys, lane),
+    SETTING("round", parse_count, struct step_keys, round),
     {0},
 };
 

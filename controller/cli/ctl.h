@@ -57,16 +57,4 @@ static inline json_int_t ctl_integer(const json_t *object, const char *key)
     return json_integer_value(json_object_get(object, key));
 }
 
-static inline double ctl_number(const json_t *object, const char *key)
-{
-    return json_number_value(json_object_get(object, key));
-}
-
-static inline const char *ctl_text(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-
-    return text ? text : "";
-}
-
 #endif

@@ -64,7 +64,7 @@ static int check_no_job_runs(struct ctl *ctl, double dilation, struct error *err
     const char *attached =
         json_string_value(json_array_get(json_object_get(status, "attached"), 0));
 
-    if (attached && dilation != ctl_number(status, "dilation"))
+    if (attached && dilation != report_number_at(status, "dilation"))
         rc = error_set(err, EBUSY, "the dilation cannot change while a job runs: %s is in use",
                        attached);
     json_decref(status);
@@ -154,16 +154,16 @@ int ctl_apply(struct ctl *ctl, int argc, char **argv, struct error *err)
         json_decref(result);
         return rc;
     }
-    if (ctl_number(result, "panel_shrink") != 1)
+    if (report_number_at(result, "panel_shrink") != 1)
         snprintf(shrunk, sizeof(shrunk), " (the panel's times are divided by %g)",
-                 ctl_number(result, "panel_shrink"));
+                 report_number_at(result, "panel_shrink"));
     if (daemon_wait_ns(result) > NS_PER_S)
         fprintf(stderr, "weft: the panel needs %s more on the wall clock\n",
                 wall_seconds(result).text);
-    return ctl_report(ctl, result, err, "generation %lld: %lld circuits moved, dark for %s%s\n",
-                      ctl_integer(result, "generation"), ctl_integer(result, "circuits_moved"),
-                      format_time(llround(ctl_number(result, "dark_us") * (double)NS_PER_US)).text,
-                      shrunk);
+    return ctl_report(
+        ctl, result, err, "generation %lld: %lld circuits moved, dark for %s%s\n",
+        ctl_integer(result, "generation"), ctl_integer(result, "circuits_moved"),
+        format_time(llround(report_number_at(result, "dark_us") * (double)NS_PER_US)).text, shrunk);
 }
 
 int ctl_stage(struct ctl *ctl, int argc, char **argv, struct error *err)

@@ -27,8 +27,8 @@ static int inflict(struct ctl *ctl, const char *method, const char *port, json_t
     int rc = ctl_call(ctl, method, params, &result, err);
 
     return rc < 0 ? rc
-                  : ctl_report(ctl, result, err, "%s -> %s is %s\n", ctl_text(result, "from"),
-                               ctl_text(result, "to"), outcome);
+                  : ctl_report(ctl, result, err, "%s -> %s is %s\n", report_text_at(result, "from"),
+                               report_text_at(result, "to"), outcome);
 }
 
 int ctl_cut(struct ctl *ctl, int argc, char **argv, struct error *err)

@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "controller/cli/ctl.h"
+#include "controller/report/json.h"
 
 #define CLEAR_SCREEN "\033[H\033[2J"
 #define TOP_OTHER_LINES 5U
@@ -39,11 +40,11 @@ static void print_heading(const json_t *status)
 
     printf("generation %lld, process %lld, dilation %g, %zu ports in use, panel %s%s",
            ctl_integer(status, "generation"), ctl_integer(status, "pid"),
-           ctl_number(status, "dilation"), json_array_size(json_object_get(status, "attached")),
-           ctl_text(panel, "kind"),
+           report_number_at(status, "dilation"),
+           json_array_size(json_object_get(status, "attached")), report_text_at(panel, "kind"),
            json_is_true(json_object_get(panel, "lookahead")) ? " with look-ahead" : "");
-    if (ctl_number(panel, "shrink") != 1)
-        printf(" (its times divided by %g)", ctl_number(panel, "shrink"));
+    if (report_number_at(panel, "shrink") != 1)
+        printf(" (its times divided by %g)", report_number_at(panel, "shrink"));
     puts(json_is_true(json_object_get(status, "host_limited")) ? ", host_limited" : "");
     if (ctl_integer(status, "nic_drops"))
         printf("the daemon's NICs have dropped %lld frames\n", ctl_integer(status, "nic_drops"));
@@ -67,11 +68,11 @@ static void print_drops(const json_t *holder)
 
 static void print_ends(const json_t *circuit)
 {
-    const char *state = ctl_text(circuit, "state");
+    const char *state = report_text_at(circuit, "state");
 
     if (strcmp(state, "up") == 0 && json_is_object(json_object_get(circuit, "impairment")))
         state = "impaired";
-    printf("%-8s %-8s %-9s", ctl_text(circuit, "from"), ctl_text(circuit, "to"), state);
+    printf("%-8s %-8s %-9s", report_text_at(circuit, "from"), report_text_at(circuit, "to"), state);
 }
 
 static void print_status(const json_t *status)
@@ -142,13 +143,13 @@ static void add_use(const json_t *before, json_t *after)
 {
     const json_t *circuits = json_object_get(after, "circuits");
     double seconds =
-        growth(before, after, "clock_ns") / (double)NS_PER_S / ctl_number(after, "dilation");
+        growth(before, after, "clock_ns") / (double)NS_PER_S / report_number_at(after, "dilation");
 
     for (size_t i = 0; i < json_array_size(circuits); i++) {
         json_t *circuit = json_array_get(circuits, i);
         const json_t *earlier = find_earlier(before, circuit);
         double used_bps = 8 * growth(earlier, circuit, "wire_bytes") / seconds;
-        double rate_bps = ctl_number(circuit, "rate_bps");
+        double rate_bps = report_number_at(circuit, "rate_bps");
 
         json_object_set_new(circuit, "used_bps", json_real(used_bps));
         json_object_set_new(circuit, "frames_per_s",
@@ -162,8 +163,8 @@ static int compare_busiest_first(const void *a, const void *b, void *circuits)
 {
     size_t first = *(const size_t *)a;
     size_t second = *(const size_t *)b;
-    double lead = ctl_number(json_array_get(circuits, first), "used_bps") -
-                  ctl_number(json_array_get(circuits, second), "used_bps");
+    double lead = report_number_at(json_array_get(circuits, first), "used_bps") -
+                  report_number_at(json_array_get(circuits, second), "used_bps");
 
     return lead != 0 ? (lead < 0) - (lead > 0) : (first > second) - (first < second);
 }
@@ -171,12 +172,12 @@ static int compare_busiest_first(const void *a, const void *b, void *circuits)
 static void print_use(const json_t *circuit)
 {
     print_ends(circuit);
-    printf("%10.3f ", ctl_number(circuit, "used_bps") / 1e9);
+    printf("%10.3f ", report_number_at(circuit, "used_bps") / 1e9);
     if (json_is_null(json_object_get(circuit, "utilisation")))
         printf("%6s", "-");
     else
-        printf("%5.1f%%", 100 * ctl_number(circuit, "utilisation"));
-    printf(" %12.0f %7lld", ctl_number(circuit, "frames_per_s"),
+        printf("%5.1f%%", 100 * report_number_at(circuit, "utilisation"));
+    printf(" %12.0f %7lld", report_number_at(circuit, "frames_per_s"),
            ctl_integer(circuit, "queued_frames"));
     print_drops(circuit);
 }

@@ -5,8 +5,8 @@
 #include "base/file.h"
 #include "base/flags.h"
 #include "controller/cli/commands.h"
-#include "controller/cli/plan_result.h"
 #include "controller/engines/replay_time.h"
+#include "controller/report/plan_result.h"
 #include "controller/report/progress.h"
 #include "fabric/fabric_file.h"
 #include "topologies/load.h"
@@ -120,13 +120,6 @@ static int find_plans(struct plan_result *result, struct error *err)
     return rc;
 }
 
-static int write_fabric(FILE *out, const void *fabric, struct error *err)
-{
-    (void)err;
-    fabric_file_print(out, fabric);
-    return 0;
-}
-
 static int report_shortfall(const struct plan_result *result, struct error *err)
 {
     const struct advice *advice = &result->advice;
@@ -156,7 +149,7 @@ static int run_plan(const struct plan_request *request, const struct plan_flags 
     if (rc == 0)
         rc = find_plans(&result, err);
     if (rc == 0 && plan->fits && flags->out_path)
-        rc = file_write(flags->out_path, write_fabric, plan->fabric, err);
+        rc = fabric_file_write(flags->out_path, plan->fabric, err);
     if (rc == 0 && flags->json)
         rc = plan_print_json(&result, err);
     else if (rc == 0)

@@ -34,15 +34,10 @@ static int parse_policies(const char *text, void *field, struct error *err)
 static int add_gpu_count(const char *text, void *field, struct error *err)
 {
     struct gpu_counts *kinds = field;
-    uint64_t gpus = 0;
 
     if (kinds->count == SITE_KINDS_MAX)
         return error_input(err, "a longer list than the limit of %d", SITE_KINDS_MAX);
-
-    int rc = parse_integer(text, 1, PLAN_GPUS_PER_HOST_MAX, &gpus, err);
-
-    kinds->gpus[kinds->count++] = (uint32_t)gpus;
-    return rc;
+    return parse_within(text, 1, PLAN_GPUS_PER_HOST_MAX, &kinds->gpus[kinds->count++], err);
 }
 
 static int parse_gpu_counts(const char *text, void *field, struct error *err)

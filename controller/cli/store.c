@@ -2,8 +2,8 @@
 #include "base/flags.h"
 #include "base/plain_text.h"
 #include "controller/cli/commands.h"
-#include "controller/cli/tune_report.h"
 #include "controller/report/json.h"
+#include "controller/report/tune_report.h"
 
 enum action {
     ACTION_LIST,

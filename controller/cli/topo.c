@@ -141,22 +141,14 @@ static json_t *number_or_null(double value)
     return isnan(value) ? json_null() : json_real(value);
 }
 
-static json_t *number_list(const uint32_t *numbers, uint32_t count)
-{
-    json_t *list = json_array();
-
-    for (uint32_t i = 0; i < count; i++)
-        json_array_append_new(list, json_integer(numbers[i]));
-    return list;
-}
-
 static json_t *summary_json(const struct fabric *fabric, const struct summary *summary)
 {
     json_t *rings = json_array();
     json_t *circuits = json_array();
 
     for (uint32_t i = 0; i < fabric->ring_count; i++)
-        json_array_append_new(rings, number_list(fabric->rings[i].hosts, fabric->rings[i].length));
+        json_array_append_new(rings,
+                              report_numbers(fabric->rings[i].hosts, fabric->rings[i].length));
     for (uint32_t i = 0; i < fabric->circuit_count; i++)
         json_array_append_new(circuits, report_circuit(fabric, i));
     return json_pack("{s:b, s:i, s:i, s:i, s:i, s:o, s:o, s:o*, s:o, s:o, s:s, s:o*, s:o, s:o}",
@@ -164,7 +156,7 @@ static json_t *summary_json(const struct fabric *fabric, const struct summary *s
                      "degree", fabric->settings.degree, "mtu", fabric->settings.mtu, "diameter",
                      summary->connected ? json_integer(summary->hops.diameter) : json_null(),
                      "mean_hops", number_or_null(summary->hops.mean), "strides",
-                     fabric->stride_count ? number_list(fabric->strides, fabric->stride_count)
+                     fabric->stride_count ? report_numbers(fabric->strides, fabric->stride_count)
                                           : NULL,
                      "cost_usd", number_or_null(summary->cost_usd), "prices",
                      report_text(summary->prices.name), "cost_panel", cost_panel_name(fabric),

@@ -1,10 +1,10 @@
 /* weft tune: one search for each method. */
 #include "controller/cli/commands.h"
-#include "controller/cli/tune_history.h"
 #include "controller/cli/tune_options.h"
-#include "controller/cli/tune_report.h"
 #include "controller/report/json.h"
 #include "controller/report/progress.h"
+#include "controller/report/tune_history.h"
+#include "controller/report/tune_report.h"
 
 static int run_method(const struct tune_options *options, enum method method, struct store *store,
                       json_t *runs, struct report_files *files, struct error *err)

@@ -127,3 +127,22 @@ void report_add_testbed(json_t *report, const struct testbed *testbed)
     if (testbed)
         json_object_set_new(report, "testbed", report_text(testbed->text));
 }
+
+json_t *report_numbers(const uint32_t *numbers, size_t count)
+{
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, json_integer(numbers[i]));
+    return list;
+}
+
+double report_number_at(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
+const char *report_text_at(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key)) ?: "";
+}

@@ -34,6 +34,12 @@ double circuit_utilisation(const struct circuit *circuit, double wire_bytes, dou
 /* A new object with the circuit's `from`, `to`, `rate_bps` and `latency_ns`. */
 json_t *report_circuit(const struct fabric *fabric, uint32_t circuit);
 
+json_t *report_numbers(const uint32_t *numbers, size_t count);
+
+/* A field of an object: 0 or "" if it has none. */
+double report_number_at(const json_t *object, const char *key);
+const char *report_text_at(const json_t *object, const char *key);
+
 struct testbed;
 
 /* Adds the file's text, unless @p testbed is NULL. */

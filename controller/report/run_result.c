@@ -19,11 +19,6 @@ const char *job_status_name(enum job_status status)
     return names[status];
 }
 
-static int compare_times(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static double utility_earned(const struct job_run *job)
 {
     return job->status == JOB_REJECTED ? 0 : utility_of(&job->job->utility, job->done);
@@ -54,7 +49,7 @@ int run_summarise(const struct run *run, struct run_summary *summary, struct err
         summary->makespan_s =
             fmax(summary->makespan_s, seconds_of(job->finish_ns - list->jobs[0].arrival_ns));
     }
-    qsort(times, finished, sizeof(*times), compare_times);
+    qsort(times, finished, sizeof(*times), compare_doubles);
     if (finished) {
         summary->mean_jct_s = sum / (double)finished;
         summary->p99_jct_s = times[DIV_ROUND_UP(finished * 99, 100) - 1];

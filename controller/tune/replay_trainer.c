@@ -123,11 +123,6 @@ static int patch(struct replay *replay, const struct layout *layout, struct repa
                   : replay->engine.ops->patch(&replay->engine, &replay->workshop, repatch, err);
 }
 
-static int compare_times(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 /* Gives the median of the engine's iterations, at full size. */
 static int measure(struct replay *replay, enum algo algo, struct epoch *epoch, struct error *err)
 {
@@ -146,7 +141,7 @@ static int measure(struct replay *replay, enum algo algo, struct epoch *epoch, s
     if (rc == 0 && measurement.wrong)
         rc = error_set(err, EIO, "an epoch with %s gave wrong elements", algo_name(algo));
     if (rc == 0) {
-        qsort(measurement.times_ns, count, sizeof(double), compare_times);
+        qsort(measurement.times_ns, count, sizeof(double), compare_doubles);
         epoch->cost.iteration_ns =
             fmax(measurement.times_ns[(count - 1) / 2] * replay->layouts.job->shrink, 1);
         epoch->host_limited = measurement.host_limited;
@@ -251,4 +246,5 @@ static void replay_close(struct trainer *trainer)
     free(replay);
 }
 
-const struct trainer_ops replay_trainer = {replay_admit, replay_train, replay_fabric_text, replay_close};
+const struct trainer_ops replay_trainer = {replay_admit, replay_train, replay_fabric_text,
+                                           replay_close};

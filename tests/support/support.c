@@ -134,6 +134,12 @@ struct outcome run(const char *format, ...)
                             read_back(".out"), read_back(".err")};
 }
 
+void assert_fails(struct outcome outcome, int status, const char *part)
+{
+    cr_assert_eq(outcome.status, status, "exit status %d: %s", outcome.status, outcome.err);
+    assert_contains(outcome.err, part);
+}
+
 json_t *json_output(struct outcome outcome)
 {
     json_error_t problem;

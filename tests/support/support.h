@@ -39,6 +39,9 @@ struct outcome {
 /* Runs it with bash in the scratch folder, with the programs just built first on the PATH. */
 struct outcome run(const char *format, ...) PRINTF_LIKE(1, 2);
 
+/* Asserts a command's exit status, and a part of its message. */
+void assert_fails(struct outcome outcome, int status, const char *part);
+
 /* Asserts exit status 0, and parses standard output. The value lives until the test ends. */
 json_t *json_output(struct outcome outcome);
 

@@ -15,12 +15,6 @@ void rig_pause(void)
     usleep(PAUSE_US);
 }
 
-void assert_fails(struct outcome outcome, int status, const char *part)
-{
-    cr_assert_eq(outcome.status, status, "exit status %d: %s", outcome.status, outcome.err);
-    assert_contains(outcome.err, part);
-}
-
 void rig_start(const char *arguments)
 {
     const char *dir = format_text("%s/panel", scratch_folder());

@@ -13,9 +13,6 @@
     for (int64_t give_up_at = clock_now() + PATIENCE_NS; !(condition); rig_pause()) \
     cr_assert(clock_now() < give_up_at, "never true: %s", #condition)
 
-/* Asserts a command's exit status, and a part of its message. */
-void assert_fails(struct outcome outcome, int status, const char *part);
-
 /* Two duplex links, h0.0 -- h1.0 and h2.0 -- h3.0. */
 #define TWO_PAIRS "weft: 1\nhosts: 4\nlinks: [h0.0 -- h1.0, h2.0 -- h3.0]\n"
 

@@ -1,4 +1,4 @@
-#include "controller/cli/tune_history.h"
+#include "controller/report/tune_history.h"
 
 #include "base/clock.h"
 #include "controller/report/json.h"

@@ -1,6 +1,6 @@
 /* All that `weft plan` finds, and its forms of output. */
-#ifndef CONTROLLER_CLI_PLAN_RESULT_H
-#define CONTROLLER_CLI_PLAN_RESULT_H
+#ifndef CONTROLLER_REPORT_PLAN_RESULT_H
+#define CONTROLLER_REPORT_PLAN_RESULT_H
 
 #include "controller/report/files.h"
 #include "controller/workload/advice.h"

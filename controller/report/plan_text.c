@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/plain_text.h"
-#include "controller/cli/plan_result.h"
+#include "controller/report/plan_result.h"
 
 #define LABEL "%-11s"
 #define KIB 1024.0

@@ -1,4 +1,4 @@
-#include "controller/cli/tune_report.h"
+#include "controller/report/tune_report.h"
 
 #include <stdlib.h>
 
@@ -95,27 +95,16 @@ void tune_print_heading(const struct tune_job *job)
         puts("The score is synthetic: a replayed job learns nothing.");
 }
 
-static double number_at(const json_t *object, const char *key)
-{
-    return json_number_value(json_object_get(object, key));
-}
-
-static const char *text_at(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-
-    return text ? text : "";
-}
-
 void tune_print_settings(const json_t *settings)
 {
     printf(
-        "%.0f workers, algo %s, slice %.0f, bucket %s, savings %s", number_at(settings, "workers"),
-        text_at(settings, "algo"), number_at(settings, "slice_bytes"),
+        "%.0f workers, algo %s, slice %.0f, bucket %s, savings %s",
+        report_number_at(settings, "workers"), report_text_at(settings, "algo"),
+        report_number_at(settings, "slice_bytes"),
         format_size((uint64_t)json_integer_value(json_object_get(settings, "bucket_bytes"))).text,
-        text_at(settings, "savings"));
-    if (number_at(settings, "ring_ports") > 0)
-        printf(", %.0f ring ports", number_at(settings, "ring_ports"));
+        report_text_at(settings, "savings"));
+    if (report_number_at(settings, "ring_ports") > 0)
+        printf(", %.0f ring ports", report_number_at(settings, "ring_ports"));
 }
 
 static void print_score(const json_t *run, const json_t *best)
@@ -127,8 +116,8 @@ static void print_score(const json_t *run, const json_t *best)
     if (json_is_null(json_object_get(best, "score")))
         printf("  score      none: every trial diverged");
     else
-        printf("  score      %.4g (%s; %.4g after one epoch)", number_at(best, "score"),
-               text_at(run, "score"), json_number_value(json_array_get(scores, 0)));
+        printf("  score      %.4g (%s; %.4g after one epoch)", report_number_at(best, "score"),
+               report_text_at(run, "score"), json_number_value(json_array_get(scores, 0)));
     json_object_foreach (json_object_get(best, "hyperparameters"), name, value)
         printf(", %s %.4g", name, json_number_value(value));
     putchar('\n');
@@ -140,23 +129,25 @@ void tune_print_run(const json_t *run)
     const json_t *jobs = json_object_get(run, "jobs");
     bool is_finished = true;
 
-    printf("\n%s: %.0f trials, %.0f epochs, %.0f probes%s%s\n", text_at(run, "method"),
-           number_at(run, "trials"), number_at(run, "epochs"), number_at(run, "probes"),
+    printf("\n%s: %.0f trials, %.0f epochs, %.0f probes%s%s\n", report_text_at(run, "method"),
+           report_number_at(run, "trials"), report_number_at(run, "epochs"),
+           report_number_at(run, "probes"),
            json_is_true(json_object_get(run, "reused")) ? ", settings reused from the store" : "",
            json_is_true(json_object_get(run, "host_limited")) ? ", host_limited" : "");
     printf("  settings   ");
     tune_print_settings(best);
-    printf("\n  iteration  %.1f us", number_at(best, "iteration_us"));
+    printf("\n  iteration  %.1f us", report_number_at(best, "iteration_us"));
     if (json_array_size(jobs) == 1)
-        printf(" (%.1f us with the defaults)",
-               number_at(json_object_get(json_array_get(jobs, 0), "default"), "iteration_us"));
+        printf(
+            " (%.1f us with the defaults)",
+            report_number_at(json_object_get(json_array_get(jobs, 0), "default"), "iteration_us"));
     putchar('\n');
     print_score(run, best);
     printf("  tuning     %.1f s, %.1f kJ; %.0f re-patches were dark for %.3g s\n",
-           number_at(run, "tuning_s"), number_at(run, "energy_j") / 1000,
-           number_at(run, "repatches"), number_at(run, "dark_s"));
+           report_number_at(run, "tuning_s"), report_number_at(run, "energy_j") / 1000,
+           report_number_at(run, "repatches"), report_number_at(run, "dark_s"));
     printf("  training   %.1f s, %.1f kJ, for %zu epochs with those settings\n",
-           number_at(run, "training_s"), number_at(run, "training_energy_j") / 1000,
+           report_number_at(run, "training_s"), report_number_at(run, "training_energy_j") / 1000,
            json_array_size(json_object_get(best, "scores")));
     for (size_t i = 0; i < json_array_size(jobs); i++)
         is_finished &= json_is_true(json_object_get(json_array_get(jobs, i), "finished"));

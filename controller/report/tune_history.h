@@ -1,6 +1,6 @@
 /* Every epoch and trial of one search, for `weft tune --html` and `--timeline`. */
-#ifndef CONTROLLER_CLI_TUNE_HISTORY_H
-#define CONTROLLER_CLI_TUNE_HISTORY_H
+#ifndef CONTROLLER_REPORT_TUNE_HISTORY_H
+#define CONTROLLER_REPORT_TUNE_HISTORY_H
 
 #include "controller/report/files.h"
 #include "controller/tune/search.h"

@@ -1,6 +1,6 @@
 /* What `weft tune` and `weft store` print. Text is made from the JSON, so that the two agree. */
-#ifndef CONTROLLER_CLI_TUNE_REPORT_H
-#define CONTROLLER_CLI_TUNE_REPORT_H
+#ifndef CONTROLLER_REPORT_TUNE_REPORT_H
+#define CONTROLLER_REPORT_TUNE_REPORT_H
 
 #include <stdio.h>
 

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "controller/cli/plan_result.h"
 #include "controller/report/json.h"
 #include "controller/report/page_parts.h"
+#include "controller/report/plan_result.h"
 #include "fabric/flow_iteration.h"
 #include "fabric/wire.h"
 

@@ -3,8 +3,8 @@
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "controller/cli/plan_result.h"
 #include "controller/report/json.h"
+#include "controller/report/plan_result.h"
 #include "fabric/fabric_file.h"
 
 /* The lists of the object `traffic`. */
@@ -18,15 +18,6 @@ struct traffic_lists {
 static json_t *whole(uint64_t number)
 {
     return json_integer((json_int_t)number);
-}
-
-static json_t *number_list(const uint32_t *numbers, size_t count)
-{
-    json_t *list = json_array();
-
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(list, whole(numbers[i]));
-    return list;
 }
 
 static bool list_cargo(struct traffic_lists *lists, enum cargo cargo)
@@ -59,8 +50,9 @@ static bool list_cargo(struct traffic_lists *lists, enum cargo cargo)
         if (reduced[i])
             json_array_append_new(lists->allreduce,
                                   json_pack("{s:o, s:o, s:s}", "hosts",
-                                            number_list(group->hosts, group->host_count), "bytes",
-                                            whole(reduced[i]), "kind", cargo_names[cargo]));
+                                            report_numbers(group->hosts, group->host_count),
+                                            "bytes", whole(reduced[i]), "kind",
+                                            cargo_names[cargo]));
     }
     traffic_free(part);
     free(reduced);
@@ -69,8 +61,8 @@ static bool list_cargo(struct traffic_lists *lists, enum cargo cargo)
 
 static json_t *activity_json(const struct traffic_lists *lists, const struct activity *activity)
 {
-    json_t *after =
-        number_list(lists->traffic->iteration.waits + activity->first_wait, activity->wait_count);
+    json_t *after = report_numbers(lists->traffic->iteration.waits + activity->first_wait,
+                                   activity->wait_count);
     const char *kind = cargo_names[activity->cargo];
 
     if (activity->kind == ACTIVITY_COMPUTE)
