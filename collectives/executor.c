@@ -71,8 +71,8 @@ void executor_free(struct executor *executor)
 {
     if (!executor)
         return;
-    endpoint_free(executor->endpoint);
     pipeline_free(executor);
+    endpoint_free(executor->endpoint);
     map_clear(&executor->queues, free_queue);
     free(executor->converted);
     free(executor);

@@ -26,6 +26,7 @@ kernel_sources = files(
   'kernels/avx2.c',
   'kernels/avx512.c',
   'kernels/baseline.c',
+  'kernels/far_copy.c',
   'kernels/pattern.c',
   'kernels/reduction.c',
 )
@@ -39,6 +40,7 @@ verify_sources = files(
 )
 
 runtime_sources = files(
+  'runtime/drive.c',
   'runtime/runtime.c',
 )
 

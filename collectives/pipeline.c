@@ -10,9 +10,13 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "collectives/kernels/far_copy.h"
 
 /* Beyond two of its widest rounds, a call opens this many steps. */
 #define LOOK_AHEAD_STEPS 64U
+
+/* A result this large will have left the cache before the program reads it. */
+#define FAR_RESULT_BYTES (4U << 20)
 
 struct open_step {
     struct stream *stream;
@@ -28,6 +32,9 @@ struct open_step {
     uint64_t slices;
     uint64_t slices_done;
     uint64_t signature_count;
+    /* A send's next slices, still in the frames that they arrived in. */
+    struct frame_queue adopted;
+    uint32_t adopted_count;
 };
 
 /* One direction of a channel. */
@@ -251,7 +258,7 @@ static const void *own_slice(const struct open_step *step, uint64_t offset, uint
 bool pipeline_offer(void *sender, struct slice_run *run)
 {
     const struct stream *stream = sender;
-    const struct open_step *step = stream->first;
+    struct open_step *step = stream->first;
     uint32_t count = step ? movable_slices(step) : 0;
 
     if (!count)
@@ -263,6 +270,9 @@ bool pipeline_offer(void *sender, struct slice_run *run)
     /* There is room to convert one slice. */
     run->count = step->converts && executor->has_payload ? 1 : count;
     run->bytes = (uint32_t)MIN(step->bytes - offset, executor->slice_bytes);
+    run->frames = step->adopted_count ? &step->adopted : NULL;
+    if (run->frames)
+        run->count = MIN(run->count, step->adopted_count);
     run->payload = executor->has_payload && run->bytes ? own_slice(step, offset, run->bytes) : NULL;
     run->tag = signature_of(step);
     run->is_last = !step->next_in_stream && step->slices_done + run->count == step->slices;
@@ -275,6 +285,8 @@ void pipeline_taken(void *sender, uint32_t count)
 
     stream->queue->unsettled_streams += !stream->is_unsettled;
     stream->is_unsettled = true;
+    if (stream->first->adopted_count)
+        stream->first->adopted_count -= count;
     finish_slices(stream->first, count);
 }
 
@@ -311,16 +323,50 @@ int64_t pipeline_time_reductions(struct executor *executor)
     return executor->now;
 }
 
-static void store_slice(const struct open_step *step, uint64_t offset, const void *payload,
+/* If the chunk's next step sends this slice on, gives it the frame, and returns the payload. */
+static void *pass_on(const struct open_step *step, uint64_t slice, struct frame *frame)
+{
+    struct open_step *send = step->later;
+
+    if (!send || send->kind != STEP_SEND || send->slices_done + send->adopted_count != slice)
+        return NULL;
+    frame = endpoint_adopt(step->stream->queue->executor->endpoint, frame);
+    if (!frame)
+        return NULL;
+    frame_queue_push(&send->adopted, frame);
+    send->adopted_count++;
+    return frame_payload(frame);
+}
+
+/* In place, the target has just been read, and is in the cache already. */
+static void write_target(const struct open_step *step, bool is_read_again, uint64_t offset,
+                         const void *from, uint32_t bytes)
+{
+    const struct layout *layout = &step->stream->queue->layout;
+
+    if (!is_read_again && layout->send != layout->recv &&
+        layout->call->count * layout->element_bytes >= FAR_RESULT_BYTES)
+        far_copy(step->target + offset, from, bytes);
+    else
+        memcpy(step->target + offset, from, bytes);
+}
+
+static void store_slice(const struct open_step *step, uint64_t slice, struct frame *frame,
                         uint32_t bytes)
 {
-    const struct reduction *reduction = &step->stream->queue->layout.reduction;
+    const struct call_queue *queue = step->stream->queue;
+    const struct reduction *reduction = &queue->layout.reduction;
+    uint64_t offset = slice * queue->executor->slice_bytes;
+    void *passed = pass_on(step, slice, frame);
+    void *payload = passed ? passed : frame_payload(frame);
+    const struct open_step *next_user = passed ? step->later->later : step->later;
 
-    if (step->kind == STEP_RECEIVE)
-        memcpy(step->target + offset, payload, bytes);
-    else
-        reduction->combine(step->target + offset, own_slice(step, offset, bytes), payload,
-                           bytes / reduction->wire_size);
+    if (step->kind == STEP_REDUCE)
+        reduction->combine(passed ? passed : step->target + offset, own_slice(step, offset, bytes),
+                           payload, bytes / reduction->wire_size);
+    /* A partial result that is sent on and then replaced need never be in the buffer. */
+    if (step->kind == STEP_RECEIVE || (passed && !(next_user && next_user->kind == STEP_RECEIVE)))
+        write_target(step, next_user != NULL, offset, payload, bytes);
 }
 
 uint32_t pipeline_consume(void *receiver, struct frame *const *frames, uint32_t count)
@@ -353,8 +399,8 @@ uint32_t pipeline_consume(void *receiver, struct frame *const *frames, uint32_t 
             return 0;
         count = 1;
     }
-    for (uint64_t i = 0; executor->has_payload && bytes && i < count; i++)
-        store_slice(step, offset + i * bytes, frame_payload(frames[i]), bytes);
+    for (uint32_t i = 0; executor->has_payload && bytes && i < count; i++)
+        store_slice(step, step->slices_done + i, frames[i], bytes);
     finish_slices(step, count);
     return count;
 }
@@ -368,11 +414,13 @@ void pipeline_drained(void *sender)
         queue_needs_attention(stream->queue);
 }
 
-static void free_steps(struct open_step *step)
+static void free_steps(struct executor *executor, struct open_step *step)
 {
     while (step) {
         struct open_step *next = step->next_in_stream;
 
+        for (struct frame *frame; (frame = frame_queue_pop(&step->adopted));)
+            endpoint_release_kept(executor->endpoint, frame);
         free(step);
         step = next;
     }
@@ -380,12 +428,12 @@ static void free_steps(struct open_step *step)
 
 void pipeline_free(struct executor *executor)
 {
-    free_steps(executor->spare_steps);
+    free_steps(executor, executor->spare_steps);
     while (executor->streams) {
         struct stream *stream = executor->streams;
 
         executor->streams = stream->next;
-        free_steps(stream->first);
+        free_steps(executor, stream->first);
         free(stream);
     }
 }

@@ -131,6 +131,17 @@ static enum channel_offer stage_probe(struct channel *channel)
     return OFFER_FRAME;
 }
 
+/* Takes adopted frames, and gives each its second hold. */
+static void take_frames(struct endpoint *endpoint, struct frame_queue *adopted,
+                        struct frame **frames, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        frames[i] = frame_queue_pop(adopted);
+        endpoint->transport->ops->hold(frames[i]);
+    }
+    endpoint->kept -= count;
+}
+
 /* Numbers and describes the first slices of a run in @p frames, and keeps those in the window. */
 static void write_headers(struct channel *channel, const struct slice_run *run,
                           struct frame *const *frames, uint32_t count)
@@ -166,7 +177,7 @@ static enum channel_offer stage_run(struct channel *channel, const struct slice_
     struct channel_sender *send = &channel->send;
     struct port *port = channel->flow.port;
     struct frame **frames = port->staged + port->staged_count;
-    uint32_t stored = endpoint->transport->carries_payload ? run->bytes : 0;
+    uint32_t stored = endpoint->transport->carries_payload && !run->frames ? run->bytes : 0;
     uint32_t count = MIN(run->count, most);
 
     if (send->next + count - send->received > send->sent.capacity &&
@@ -175,7 +186,10 @@ static enum channel_offer stage_run(struct channel *channel, const struct slice_
         return OFFER_NOTHING;
     }
     /* One hold goes to the transport, and one stays with the window. */
-    count = transport_allocate_held(endpoint->transport, stored, frames, count);
+    if (run->frames)
+        take_frames(endpoint, run->frames, frames, count);
+    else
+        count = transport_allocate_held(endpoint->transport, stored, frames, count);
     if (!count)
         return OFFER_NO_BUFFER;
     if (send->next == send->consumed) {

@@ -106,6 +106,16 @@ void endpoint_free(struct endpoint *endpoint)
     free(endpoint);
 }
 
+int64_t endpoint_progressed_at(const struct endpoint *endpoint)
+{
+    return endpoint->progress_at;
+}
+
+bool endpoint_has_relayed(const struct endpoint *endpoint)
+{
+    return endpoint->relay_flows.count > 0;
+}
+
 struct endpoint_counters endpoint_take_counters(struct endpoint *endpoint)
 {
     struct endpoint_counters counters = endpoint->counters;
@@ -238,6 +248,19 @@ struct frame *endpoint_keep(struct endpoint *endpoint, struct frame *frame)
                                .on_heap = true};
     endpoint_release(endpoint, frame);
     return copy;
+}
+
+struct frame *endpoint_adopt(struct endpoint *endpoint, struct frame *frame)
+{
+    /* Frames that wait longer than that are out of the cache anyway. */
+    if (endpoint->kept >= TRANSPORT_KEPT_MAX / 2)
+        return NULL;
+    if (endpoint->transport->can_resend_received && !frame->on_heap)
+        endpoint->transport->ops->hold(frame);
+    else
+        frame = endpoint_copy_frame(endpoint, frame);
+    endpoint->kept += frame != NULL;
+    return frame;
 }
 
 void endpoint_release_kept(struct endpoint *endpoint, struct frame *frame)

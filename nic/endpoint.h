@@ -20,6 +20,7 @@ struct channel;
 /* Slices in a row that have one size and one tag. Work is done once for a run, not for each. */
 struct slice_run {
     const void *payload; /* of them all, end to end; unused when the transport carries none */
+    struct frame_queue *frames; /* if set, they are in the first of these, from endpoint_adopt() */
     uint32_t count;
     uint32_t bytes; /* of each */
     struct frame_tag tag;
@@ -89,6 +90,15 @@ int64_t endpoint_poll(struct endpoint *endpoint, int64_t now);
  */
 bool endpoint_is_backlogged(const struct endpoint *endpoint);
 
+/* Whether some port has frames that wait for link time. */
+bool endpoint_is_paced(const struct endpoint *endpoint);
+
+/* The last poll in which some rank took its data, or it theirs. */
+int64_t endpoint_progressed_at(const struct endpoint *endpoint);
+
+/* Whether others' frames have ever passed through it. */
+bool endpoint_has_relayed(const struct endpoint *endpoint);
+
 /* Only while nothing is in flight. */
 void endpoint_set_pace(struct endpoint *endpoint, struct pace pace);
 
@@ -107,6 +117,14 @@ void **channel_receiver(struct channel *channel);
 
 void channel_wake_sender(struct channel *channel);
 void channel_wake_receiver(struct channel *channel);
+
+/*
+ * While a frame is being consumed, gives the user one with the same payload, to change and to send
+ * on with no copy. NULL if the user has enough of them.
+ */
+struct frame *endpoint_adopt(struct endpoint *endpoint, struct frame *frame);
+/* For one that will not be sent. */
+void endpoint_release_kept(struct endpoint *endpoint, struct frame *frame);
 
 /* Neighbours' heartbeats are compared with this, which catches ranks that wait for each other. */
 void endpoint_announce(struct endpoint *endpoint, struct frame_tag tag);

@@ -160,7 +160,7 @@ struct endpoint {
 
     struct map relay_flows;
     uint32_t relay_backlog;
-    uint32_t kept; /* received buffers that are early or wait to be relayed */
+    uint32_t kept; /* received buffers that are early, adopted or wait to be relayed */
 
     struct endpoint_counters counters;
     struct liveness liveness;
@@ -200,7 +200,6 @@ struct frame *endpoint_control_frame(struct endpoint *endpoint, const struct fra
 struct frame *endpoint_copy_frame(struct endpoint *endpoint, const struct frame *frame);
 /* For holding a received frame past this poll. NULL, and the frame is gone, without memory. */
 struct frame *endpoint_keep(struct endpoint *endpoint, struct frame *frame);
-void endpoint_release_kept(struct endpoint *endpoint, struct frame *frame);
 
 static inline void endpoint_note_progress(struct endpoint *endpoint)
 {

@@ -158,6 +158,11 @@ int64_t ports_transmit(struct endpoint *endpoint)
     return next;
 }
 
+bool endpoint_is_paced(const struct endpoint *endpoint)
+{
+    return endpoint->paced_ports > 0;
+}
+
 bool endpoint_is_backlogged(const struct endpoint *endpoint)
 {
     return endpoint->paced_ports && endpoint->paced_ports == endpoint->data_ports;

@@ -11,7 +11,7 @@
 
 struct transport;
 
-/* Only the endpoint's thread calls these, and none of them blocks, except wait(). */
+/* One thread at a time calls these, and none of them blocks, except wait(). */
 struct transport_ops {
     /* A frame with room for a header and @p payload_room; NULL if there is none to be had. */
     struct frame *(*allocate)(struct transport *transport, uint32_t payload_room);
@@ -51,6 +51,8 @@ struct transport_ops {
 struct transport {
     const struct transport_ops *ops;
     bool carries_payload;      /* if not, a data frame has a length but only a header's bytes */
+    bool is_cheap_to_poll;     /* receive() makes no system call, and works on any thread */
+    bool can_resend_received;  /* a received frame may be changed, held and sent */
     bool is_down;              /* some port has lost its far end */
     uint32_t send_budget;      /* how many unacknowledged frames it has buffers for */
     uint32_t unshaped_window;  /* in frames, where no rate says how much should be in flight */

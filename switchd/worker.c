@@ -17,6 +17,7 @@
 /* While there is work, idle ports are asked after this often. */
 #define WAKEUP_CHECK_NS (20 * NS_PER_US)
 #define WAKEUPS_MAX 64
+#define BULK_BYTES (128U << 10)
 
 /*
  * A port that the worker has taken is in one of three states: ready, and read in every round; on a
@@ -137,6 +138,9 @@ static void send_burst(struct worker *worker, struct source *source, struct pack
     if (port->taps)
         tap_record(&port->taps[FROM_CLIENT], packets, count, now);
     network_send(worker->network, port->circuit, (void **)packets, lengths, count, now);
+    /* Clients that move this much at a time have a use for the core. */
+    if (bytes > BULK_BYTES)
+        worker->spin = (struct spin){0};
     source->sent_at = now;
     worker->has_worked = true;
 }

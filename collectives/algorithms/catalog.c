@@ -19,9 +19,15 @@
 /* A later algorithm, which has more to set up, must take less than this share of the time. */
 #define AUTO_MARGIN 0.99
 
+/* With nothing shaped, about what the hosts take for each crossing. Only the proportions matter. */
+#define HOST_WAIT_NS 25e3
+#define HOST_FRAME_NS 500.0
+#define HOST_BYTE_NS 0.1
+
 struct catalog {
     struct group group;
     struct host_costs costs;
+    bool is_unshaped; /* no circuit has a rate, so the hosts set the pace */
     struct map schedules;
     struct map choices;    /* of `auto`; the schedules belong to the map above */
     struct ring_set rings; /* found when a schedule first needs them */
@@ -38,6 +44,9 @@ struct catalog *catalog_create(struct routes *routes, const uint32_t *hosts, uin
     }
     if (costs)
         catalog->costs = *costs;
+    catalog->is_unshaped = true;
+    for (uint32_t i = 0; i < catalog->group.fabric->circuit_count; i++)
+        catalog->is_unshaped &= catalog->group.fabric->circuits[i].rate_bps == RATE_UNLIMITED;
     return catalog;
 }
 
@@ -90,8 +99,10 @@ static int add_steps(struct catalog *catalog, struct schedule *schedule, struct 
 }
 
 /* All that tells one schedule from another. Only some algorithms' pieces follow the size. */
-static struct schedule describe(const struct group *group, const struct schedule_request *request)
+static struct schedule describe(const struct catalog *catalog,
+                                const struct schedule_request *request)
 {
+    const struct group *group = &catalog->group;
     uint64_t shard_bytes = request->shard_elements * request->element_bytes;
     struct schedule schedule = {request->collective, request->algo, group->ranks, group->hosts,
                                 collective_has_root(request->collective) ? request->root : 0};
@@ -101,6 +112,9 @@ static struct schedule describe(const struct group *group, const struct schedule
         schedule.pieces = direct_pieces(group->fabric, group->ranks, shard_bytes);
     } else if (request->algo == ALGO_BFB) {
         schedule.pieces = bfb_pieces(group, request->collective, shard_bytes);
+    } else if (catalog->is_unshaped && request->collective == COLLECTIVE_ALLREDUCE &&
+               (request->algo == ALGO_RING || request->algo == ALGO_MULTIRING)) {
+        schedule.pieces = ring_passes(group->ranks, shard_bytes);
     }
     return schedule;
 }
@@ -135,11 +149,21 @@ static int get_described(struct catalog *catalog, struct schedule wanted,
     return 0;
 }
 
+/* The longest chain of waits, or else all the work, since either hides the other. */
+static double host_time_ns(const struct fabric *fabric, const struct price *price)
+{
+    double work_ns = HOST_FRAME_NS * (double)price->frames;
+
+    for (uint32_t i = 0; i < fabric->circuit_count; i++)
+        work_ns += HOST_BYTE_NS * (double)price->circuit_bytes[i];
+    return fmax(HOST_WAIT_NS * (double)price->chain_crossings, work_ns);
+}
+
 /* The time is infinite for a schedule that is too costly to build or to price. */
 static int price_candidate(struct catalog *catalog, const struct schedule_request *request,
                            const struct schedule **schedule, double *time_ns, struct error *err)
 {
-    struct schedule wanted = describe(&catalog->group, request);
+    struct schedule wanted = describe(catalog, request);
 
     *time_ns = INFINITY;
     if (wanted.algo == ALGO_BFB &&
@@ -159,6 +183,8 @@ static int price_candidate(struct catalog *catalog, const struct schedule_reques
     if (rc < 0)
         return rc;
     *time_ns = price.time_ns;
+    if (catalog->is_unshaped)
+        *time_ns += host_time_ns(catalog->group.fabric, &price);
     price_free(&price);
     return 0;
 }
@@ -192,7 +218,7 @@ static int choose_algo(struct catalog *catalog, struct schedule_request *request
         shift++;
 
     uint64_t leading = request->shard_elements >> shift;
-    uint64_t key = (uint64_t)describe(&catalog->group, request).root << 48 |
+    uint64_t key = (uint64_t)describe(catalog, request).root << 48 |
                    (uint64_t)request->element_bytes << 24 | shift << 16 | leading << 8 |
                    request->collective;
     const struct schedule *best = map_get(&catalog->choices, key);
@@ -225,5 +251,5 @@ int catalog_get(struct catalog *catalog, const struct schedule_request *request,
         if (rc < 0)
             return rc;
     }
-    return get_described(catalog, describe(&catalog->group, &chosen), schedule, err);
+    return get_described(catalog, describe(catalog, &chosen), schedule, err);
 }

@@ -54,8 +54,15 @@ static int add_laps(const struct pricing *pricing, struct error *err)
 
     if (!chunks)
         return error_no_memory(err);
-    for (uint32_t chunk = 0; chunk < count; chunk++)
-        chunks[chunk] = chunk_load(pricing, chunk);
+    /* Passes are only for unshaped fabrics, where just their loads matter. */
+    for (uint32_t chunk = 0; chunk < count * ring_schedule_passes(schedule); chunk++) {
+        struct flow_load load = chunk_load(pricing, chunk);
+        struct flow_load *sum = &chunks[chunk % count];
+
+        *sum = (struct flow_load){sum->payload + load.payload, sum->frames + load.frames,
+                                  sum->wire_bytes + load.wire_bytes,
+                                  MAX(sum->largest_frame, load.largest_frame)};
+    }
     flows_add_laps(pricing->flows, &laps, pricing->after, pricing->before);
     free(chunks);
     return 0;
@@ -131,7 +138,9 @@ static uint32_t add_streams(const struct pricing *pricing, const struct transfer
 static int add_steps(const struct pricing *pricing, struct error *err)
 {
     const struct schedule *schedule = pricing->sized->schedule;
-    uint32_t pieces = (uint32_t)CLAMP(pricing->sized->shard_elements, 1, schedule->pieces);
+    uint64_t elements = pricing->sized->shard_elements;
+    uint32_t pieces =
+        elements <= UNCUT_ELEMENTS_MAX ? 1 : (uint32_t)MIN(elements, schedule->pieces);
     struct transfer_list list;
     struct step_ref fault;
     int rc = transfers_list(schedule, pieces, &list, &fault, err);

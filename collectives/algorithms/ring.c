@@ -1,10 +1,31 @@
 #include "collectives/algorithms/ring.h"
 
+/* What a rank has on its way in one pass. */
+#define PASS_RANK_BYTES (256U << 10)
+/* Each rank keeps a little state for every chunk. */
+#define PASS_CHUNKS_MAX (1U << 13)
+
 uint32_t ring_schedule_rings(const struct schedule *schedule)
 {
     const struct ring_set *rings = schedule->plan;
 
     return schedule->algo == ALGO_RING ? 1 : rings->count;
+}
+
+uint32_t ring_passes(uint32_t ranks, uint64_t bytes)
+{
+    uint32_t passes = 1;
+
+    while (bytes / passes / ranks > PASS_RANK_BYTES && passes * ranks < PASS_CHUNKS_MAX)
+        passes *= 2;
+    return passes;
+}
+
+uint32_t ring_schedule_passes(const struct schedule *schedule)
+{
+    if (schedule->collective != COLLECTIVE_ALLREDUCE)
+        return 1;
+    return schedule->pieces / (ring_schedule_rings(schedule) * schedule->ranks);
 }
 
 /* A step of the rank at @p place: a send to the next rank, or the other kinds from the last. */
@@ -25,7 +46,8 @@ static uint32_t circling_step_count(const struct schedule *schedule, uint32_t ra
     uint32_t laps = schedule->collective == COLLECTIVE_ALLREDUCE ? 2 : 1;
 
     (void)rank;
-    return laps * (schedule->ranks - 1) * ring_schedule_rings(schedule) * 2;
+    return ring_schedule_passes(schedule) * laps * (schedule->ranks - 1) *
+           ring_schedule_rings(schedule) * 2;
 }
 
 /*
@@ -40,13 +62,15 @@ static struct step circling_step(const struct schedule *schedule, uint32_t rank,
     bool arrives = index % 2;
     uint32_t ring = index / 2 % count;
     uint32_t round = index / 2 / count;
-    uint32_t turn = round + (schedule->collective == COLLECTIVE_ALLGATHER ? ranks - 1 : 0);
+    uint32_t pass = round / (2 * (ranks - 1));
+    uint32_t turn =
+        round % (2 * (ranks - 1)) + (schedule->collective == COLLECTIVE_ALLGATHER ? ranks - 1 : 0);
     uint32_t place = rings->places[ring * ranks + rank];
     uint32_t owner = rings_stop(rings, ring, place + 2 * ranks - 1 - turn - arrives).rank;
     enum step_kind arrival = turn < ranks - 1 ? STEP_REDUCE : STEP_RECEIVE;
 
-    return ring_step(rings, ring, place, arrives ? arrival : STEP_SEND, owner * count + ring,
-                     round);
+    return ring_step(rings, ring, place, arrives ? arrival : STEP_SEND,
+                     (pass * ranks + owner) * count + ring, round);
 }
 
 /* A broadcast is a chain that starts at the root, and a reduce is one that ends there. */
@@ -92,10 +116,12 @@ void ring_schedule(struct schedule *schedule, const struct ring_set *rings)
 {
     bool is_chain = collective_has_root(schedule->collective);
 
+    uint32_t passes = MAX(schedule->pieces, 1);
+
     schedule->plan = rings;
     schedule->pieces = ring_schedule_rings(schedule);
     if (schedule->collective == COLLECTIVE_ALLREDUCE)
-        schedule->pieces *= schedule->ranks;
+        schedule->pieces *= schedule->ranks * passes;
     schedule->step_count = is_chain ? chain_step_count : circling_step_count;
     schedule->step = is_chain ? chain_step : circling_step;
 }

@@ -120,6 +120,9 @@ static inline bool collective_is_direct(enum collective collective)
     return collective == COLLECTIVE_ALLTOALL || collective == COLLECTIVE_SENDRECV;
 }
 
+/* A shard this small is all in its first piece: a frame costs more than these few elements. */
+#define UNCUT_ELEMENTS_MAX 4U
+
 /* The elements of a shard that one piece covers. The first pieces take what does not divide. */
 struct piece_range {
     uint64_t first;
@@ -129,6 +132,10 @@ struct piece_range {
 static inline struct piece_range piece_range(uint64_t shard_elements, uint32_t pieces,
                                              uint32_t piece)
 {
+    if (shard_elements <= UNCUT_ELEMENTS_MAX)
+        return piece ? (struct piece_range){shard_elements, 0}
+                     : (struct piece_range){0, shard_elements};
+
     uint64_t each = shard_elements / pieces;
     uint64_t spare = shard_elements % pieces;
 

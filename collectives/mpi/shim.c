@@ -1,5 +1,6 @@
 #include "collectives/mpi/shim.h"
 
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -8,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/macros.h"
+#include "base/spin.h"
 
 /* A wait sleeps for this share of the time that it has taken so far, which bounds what it adds. */
 #define SLEEP_DIVISOR 64
@@ -44,10 +46,14 @@ static int wait_with_progress(struct weft_request *request)
     int rc;
 
     while ((rc = weft_test(request)) == 0) {
-        int64_t share = (clock_now() - start) / SLEEP_DIVISOR;
-        struct timespec pause = clock_timespec(MIN(share, LONGEST_SLEEP_NS));
+        int64_t waited = clock_now() - start;
+        struct timespec pause = clock_timespec(MIN(waited / SLEEP_DIVISOR, LONGEST_SLEEP_NS));
         int found;
 
+        if (waited <= SPIN_SHORT_WAIT_NS) {
+            sched_yield();
+            continue;
+        }
         PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, silent, &found, MPI_STATUS_IGNORE);
         nanosleep(&pause, NULL);
     }

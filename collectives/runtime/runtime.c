@@ -1,170 +1,16 @@
-#include "collectives/runtime/runtime.h"
+#include "collectives/runtime/runtime_state.h"
 
-#include <pthread.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/array.h"
-#include "collectives/executor.h"
 #include "nic/transports/open.h"
 
-/* A program often exits on an error, so the error waits until its notice has left this rank. */
-#define FAILURE_LINGER_NS (30 * NS_PER_MS)
-/* At the start, for longer: some ranks may not be listening yet. */
+/* At the start a failure lingers for longer: some ranks may not be listening yet. */
 #define JOIN_LINGER_MAX_NS NS_PER_S
-
-STAILQ_HEAD(call_list, call);
-
-/* Something for the rank's thread to do while the caller waits. */
-typedef void errand_fn(struct runtime *runtime, void *argument);
-
-struct runtime {
-    struct runtime_config config;
-    pthread_t thread;
-    int wake_fd;
-
-    pthread_mutex_t catalog_lock;
-    struct routes *catalog_routes;
-    struct catalog *catalog;
-
-    /* The mailbox. The lock also guards every posted call's status. */
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    atomic_bool has_mail;
-    struct call_list mail;
-    int64_t mail_due_at;
-    errand_fn *errand;
-    void *errand_argument;
-    struct error error; /* written once, before any call reports a failure */
-
-    /* The rest belongs to the rank's thread. */
-    struct routes *routes;
-    struct transport *transport;
-    struct meter *meter;
-    struct executor *executor;
-    struct call_list failed; /* calls whose failure lingers */
-    int failure;
-    int64_t failure_due_at;
-    int64_t linger_ns;
-    struct posted_call *leaving;
-    bool must_end;
-    struct thread_usage usage;
-    uint64_t nic_drops;
-};
-
-static void publish(struct posted_call *posted, int status)
-{
-    struct runtime *runtime = posted->runtime;
-
-    posted->call.done_at = clock_now();
-    pthread_mutex_lock(&runtime->lock);
-    posted->status = status;
-
-    bool is_awaited = posted->is_awaited;
-
-    pthread_mutex_unlock(&runtime->lock);
-    if (is_awaited)
-        pthread_cond_broadcast(&runtime->changed);
-}
-
-static void on_done(struct call *call, int status)
-{
-    struct posted_call *posted = call->owner;
-    struct runtime *runtime = posted->runtime;
-
-    if (status < 0)
-        STAILQ_INSERT_TAIL(&runtime->failed, call, queued);
-    else if (call->kind == CALL_LEAVE)
-        endpoint_say_goodbye(executor_endpoint(runtime->executor));
-    else
-        publish(posted, 0);
-    if (call->kind == CALL_JOIN && status == 0)
-        runtime->linger_ns = FAILURE_LINGER_NS;
-}
-
-/* Returns when there is next something in the mailbox to do. */
-static int64_t read_mail(struct runtime *runtime, int64_t now)
-{
-    struct call *call;
-
-    pthread_mutex_lock(&runtime->lock);
-    atomic_store(&runtime->has_mail, false);
-    while (now >= runtime->mail_due_at && (call = STAILQ_FIRST(&runtime->mail))) {
-        STAILQ_REMOVE_HEAD(&runtime->mail, queued);
-        if (call->kind == CALL_LEAVE) {
-            runtime->leaving = call->owner;
-            endpoint_expect_goodbye(executor_endpoint(runtime->executor));
-        }
-        executor_start(runtime->executor, call, now);
-    }
-    if (runtime->errand) {
-        runtime->errand(runtime, runtime->errand_argument);
-        runtime->errand = NULL;
-        pthread_cond_broadcast(&runtime->changed);
-    }
-    int64_t next = STAILQ_EMPTY(&runtime->mail) ? TIME_NEVER : runtime->mail_due_at;
-
-    pthread_mutex_unlock(&runtime->lock);
-    return next;
-}
-
-/* Returns when there is next a failure to report. */
-static int64_t report_failure(struct runtime *runtime, int64_t now)
-{
-    struct call *call;
-
-    if (!runtime->failure) {
-        runtime->failure = endpoint_failure(executor_endpoint(runtime->executor), &runtime->error);
-        runtime->failure_due_at = now + runtime->linger_ns;
-        if (runtime->failure == -ETIMEDOUT && runtime->transport->trouble) {
-            const struct error cause = runtime->error;
-
-            error_format(&runtime->error, "%s (%s)", cause.text, runtime->transport->trouble->text);
-        }
-    }
-    if (STAILQ_EMPTY(&runtime->failed))
-        return TIME_NEVER;
-    if (now < runtime->failure_due_at)
-        return runtime->failure_due_at;
-    while ((call = STAILQ_FIRST(&runtime->failed))) {
-        STAILQ_REMOVE_HEAD(&runtime->failed, queued);
-        publish(call->owner, runtime->failure);
-    }
-    return TIME_NEVER;
-}
-
-static void serve(struct runtime *runtime)
-{
-    const struct endpoint *endpoint = executor_endpoint(runtime->executor);
-    int64_t mail_at = TIME_NEVER;
-
-    for (;;) {
-        int64_t now = clock_now();
-
-        if (atomic_load(&runtime->has_mail) || now >= mail_at)
-            mail_at = read_mail(runtime, now);
-        if (runtime->must_end)
-            return;
-
-        int64_t next = executor_poll(runtime->executor, now);
-
-        next = MIN(next, mail_at);
-        if (endpoint_failure(endpoint, NULL)) {
-            int64_t report_at = report_failure(runtime, now);
-
-            next = MIN(next, report_at);
-        } else if (runtime->leaving && endpoint_may_leave(endpoint)) {
-            publish(runtime->leaving, 0);
-            runtime->leaving = NULL;
-        }
-        if (next > now)
-            runtime->transport->ops->wait(runtime->transport, next, runtime->wake_fd);
-    }
-}
 
 static int open_rank(struct runtime *runtime, struct error *err)
 {
@@ -201,83 +47,11 @@ static void *run_thread(void *argument)
     int rc = open_rank(runtime, &runtime->error);
 
     pthread_setname_np(pthread_self(), "weft-fabric");
-    publish(opening, rc);
-    if (rc == 0)
-        serve(runtime);
+    runtime_serve(opening, rc);
     executor_free(runtime->executor);
     if (runtime->transport)
         runtime->transport->ops->close(runtime->transport);
     return NULL;
-}
-
-/* Call with the lock held, and release it. */
-static void send_mail(struct runtime *runtime)
-{
-    atomic_store(&runtime->has_mail, true);
-    pthread_mutex_unlock(&runtime->lock);
-    eventfd_write(runtime->wake_fd, 1);
-}
-
-static void run_errand(struct runtime *runtime, errand_fn *errand, void *argument)
-{
-    pthread_mutex_lock(&runtime->lock);
-    while (runtime->errand)
-        pthread_cond_wait(&runtime->changed, &runtime->lock);
-    runtime->errand = errand;
-    runtime->errand_argument = argument;
-    send_mail(runtime);
-    pthread_mutex_lock(&runtime->lock);
-    while (runtime->errand)
-        pthread_cond_wait(&runtime->changed, &runtime->lock);
-    pthread_mutex_unlock(&runtime->lock);
-}
-
-void runtime_post_at(struct runtime *runtime, struct posted_call *posted, size_t count,
-                     int64_t start_at)
-{
-    pthread_mutex_lock(&runtime->lock);
-    for (size_t i = 0; i < count; i++) {
-        posted[i].runtime = runtime;
-        posted[i].status = POSTED_CALL_RUNNING;
-        posted[i].is_awaited = false;
-        posted[i].call.done = on_done;
-        posted[i].call.owner = &posted[i];
-        STAILQ_INSERT_TAIL(&runtime->mail, &posted[i].call, queued);
-    }
-    runtime->mail_due_at = start_at;
-    send_mail(runtime);
-}
-
-void runtime_post(struct runtime *runtime, struct posted_call *posted)
-{
-    runtime_post_at(runtime, posted, 1, 0);
-}
-
-static int result_of(struct posted_call *posted, bool wait, struct error *err)
-{
-    struct runtime *runtime = posted->runtime;
-
-    pthread_mutex_lock(&runtime->lock);
-    posted->is_awaited |= wait;
-    while (wait && posted->status == POSTED_CALL_RUNNING)
-        pthread_cond_wait(&runtime->changed, &runtime->lock);
-
-    int status = posted->status;
-
-    pthread_mutex_unlock(&runtime->lock);
-    if (status < 0)
-        *err = runtime->error;
-    return status;
-}
-
-int runtime_test(struct posted_call *posted, struct error *err)
-{
-    return result_of(posted, false, err);
-}
-
-int runtime_wait(struct posted_call *posted, struct error *err)
-{
-    return result_of(posted, true, err);
 }
 
 int runtime_schedule(struct runtime *runtime, struct call *call, enum algo algo, struct error *err)
@@ -326,7 +100,7 @@ static void free_runtime(struct runtime *runtime)
 
 static void end_thread(struct runtime *runtime)
 {
-    run_errand(runtime, end_errand, NULL);
+    runtime_run_errand(runtime, end_errand, NULL);
     pthread_join(runtime->thread, NULL);
 }
 
@@ -364,6 +138,8 @@ int runtime_start(const struct runtime_config *config, struct runtime **started,
         .catalog_routes = routes_create(config->fabric),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
+        .recalled = PTHREAD_COND_INITIALIZER,
+        .mail_at = TIME_NEVER,
         .mail = STAILQ_HEAD_INITIALIZER(runtime->mail),
         .routes = routes_create(config->fabric),
         .failed = STAILQ_HEAD_INITIALIZER(runtime->failed),
@@ -406,7 +182,7 @@ static void dilation_errand(struct runtime *runtime, void *dilation)
 
 void runtime_set_dilation(struct runtime *runtime, double dilation)
 {
-    run_errand(runtime, dilation_errand, &dilation);
+    runtime_run_errand(runtime, dilation_errand, &dilation);
 }
 
 static void usage_errand(struct runtime *runtime, void *result)
@@ -429,6 +205,6 @@ struct runtime_usage runtime_take_usage(struct runtime *runtime)
 {
     struct runtime_usage usage;
 
-    run_errand(runtime, usage_errand, &usage);
+    runtime_run_errand(runtime, usage_errand, &usage);
     return usage;
 }

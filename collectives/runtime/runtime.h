@@ -1,4 +1,4 @@
-/* A live rank: the one thread that owns its ports, relays, and runs the calls posted to it. */
+/* A live rank: the thread that serves its ports, relays, and runs the calls posted to it. */
 #ifndef COLLECTIVES_RUNTIME_RUNTIME_H
 #define COLLECTIVES_RUNTIME_RUNTIME_H
 

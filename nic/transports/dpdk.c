@@ -339,7 +339,8 @@ static int open_nics(struct dpdk *dpdk, const struct transport_config *config, s
 static int enter_eal(const struct dpdk *dpdk, const struct transport_config *config,
                      struct error *err)
 {
-    struct eal_needs needs = {transport_resources(config).hugepage_bytes};
+    struct eal_needs needs = {transport_resources(config).hugepage_bytes,
+                              .has_nics = dpdk->nics.count};
 
     for (uint32_t i = 0; i < dpdk->nics.count && needs.pci_count < EAL_PCI_DEVICES_MAX; i++)
         if (dpdk->nics.devices[i]->kind == DEVICE_PCI)
@@ -357,6 +358,7 @@ int dpdk_transport_open(const struct transport_config *config, struct transport 
     dpdk->transport = (struct transport){
         .ops = &dpdk_ops,
         .carries_payload = true,
+        .can_resend_received = true,
         .send_budget = SEND_BUDGET,
         .unshaped_window = 64,
         .retry_ns = 50 * NS_PER_US,
@@ -366,6 +368,7 @@ int dpdk_transport_open(const struct transport_config *config, struct transport 
 
     int rc = list_ports(dpdk, config, err);
 
+    dpdk->transport.is_cheap_to_poll = !dpdk->nics.count;
     if (rc == 0)
         rc = enter_eal(dpdk, config, err);
     if (rc == 0)

@@ -12,8 +12,12 @@
 #include <rte_lcore.h>
 #include <rte_log.h>
 
-/* Address space for the buffers of the most ports that a process can have. Little is touched. */
-#define HEAP_MIB "512"
+/*
+ * Address space for the buffers of the most ports that a process can have. It is no larger because
+ * virtio-user walks all its pages for each port that it starts.
+ */
+#define SOCKETS_HEAP_MIB 160U
+#define NICS_HEAP_MIB 512U
 #define WORDS_MAX (8 + EAL_PCI_DEVICES_MAX)
 
 static enum {
@@ -55,7 +59,7 @@ static void list_arguments(const struct eal_needs *needs)
     } else {
         add_argument("--no-huge");
         add_argument("--no-shconf");
-        add_argument("-m" HEAP_MIB);
+        add_argument("-m%u", needs->has_nics ? NICS_HEAP_MIB : SOCKETS_HEAP_MIB);
     }
     if (!needs->pci_count)
         add_argument("--no-pci");

@@ -2,6 +2,7 @@
 #ifndef NIC_TRANSPORTS_EAL_H
 #define NIC_TRANSPORTS_EAL_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -13,6 +14,7 @@ struct eal_needs {
     uint64_t hugepage_bytes;
     const char *pci_addresses[EAL_PCI_DEVICES_MAX]; /* it touches no other device */
     uint32_t pci_count;
+    bool has_nics;
 };
 
 /*

@@ -1,0 +1,312 @@
+/* Posted calls, and whichever thread polls the rank to see them through. */
+#include "collectives/runtime/runtime_state.h"
+
+#include <sched.h>
+#include <sys/eventfd.h>
+
+/* Calls that take longer than this are limited by copying, and spinning only takes a core. */
+#define BRIEF_NS (5 * SPIN_SHORT_WAIT_NS)
+/* How long the rank's thread leaves the rank unpolled, in case another call comes. */
+#define PATIENCE_NS NS_PER_MS
+/* After it has found that a call was left waiting, it stays for this long. */
+#define STAY_NS (100 * PATIENCE_NS)
+
+static void publish(struct posted_call *posted, int status)
+{
+    struct runtime *runtime = posted->runtime;
+
+    posted->call.done_at = clock_now();
+    pthread_mutex_lock(&runtime->lock);
+    posted->status = status;
+
+    bool is_awaited = posted->is_awaited;
+
+    pthread_mutex_unlock(&runtime->lock);
+    if (is_awaited)
+        pthread_cond_broadcast(&runtime->changed);
+}
+
+static void finish(struct posted_call *posted, int status)
+{
+    struct runtime *runtime = posted->runtime;
+
+    runtime->running--;
+    runtime->was_brief = clock_now() - runtime->busy_since <= BRIEF_NS;
+    publish(posted, status);
+}
+
+static void on_done(struct call *call, int status)
+{
+    struct posted_call *posted = call->owner;
+    struct runtime *runtime = posted->runtime;
+
+    if (status < 0)
+        STAILQ_INSERT_TAIL(&runtime->failed, call, queued);
+    else if (call->kind == CALL_LEAVE)
+        endpoint_say_goodbye(executor_endpoint(runtime->executor));
+    else
+        finish(posted, 0);
+    if (call->kind == CALL_JOIN && status == 0)
+        runtime->linger_ns = FAILURE_LINGER_NS;
+}
+
+/* Returns when there is next something in the mailbox to do. */
+static int64_t read_mail(struct runtime *runtime, int64_t now)
+{
+    struct call *call;
+
+    pthread_mutex_lock(&runtime->lock);
+    atomic_store(&runtime->has_mail, runtime->errand && runtime->driver != DRIVER_THREAD);
+    while (now >= runtime->mail_due_at && (call = STAILQ_FIRST(&runtime->mail))) {
+        STAILQ_REMOVE_HEAD(&runtime->mail, queued);
+        if (call->kind == CALL_LEAVE) {
+            runtime->leaving = call->owner;
+            endpoint_expect_goodbye(executor_endpoint(runtime->executor));
+        }
+        if (runtime->running++ == 0)
+            runtime->busy_since = now;
+        executor_start(runtime->executor, call, now);
+    }
+    if (runtime->errand && runtime->driver == DRIVER_THREAD) {
+        runtime->errand(runtime, runtime->errand_argument);
+        runtime->errand = NULL;
+        pthread_cond_broadcast(&runtime->changed);
+    }
+    int64_t next = STAILQ_EMPTY(&runtime->mail) ? TIME_NEVER : runtime->mail_due_at;
+
+    pthread_mutex_unlock(&runtime->lock);
+    return next;
+}
+
+/* Returns when there is next a failure to report. */
+static int64_t report_failure(struct runtime *runtime, int64_t now)
+{
+    struct call *call;
+
+    if (!runtime->failure) {
+        runtime->failure = endpoint_failure(executor_endpoint(runtime->executor), &runtime->error);
+        runtime->failure_due_at = now + runtime->linger_ns;
+        if (runtime->failure == -ETIMEDOUT && runtime->transport->trouble) {
+            const struct error cause = runtime->error;
+
+            error_format(&runtime->error, "%s (%s)", cause.text, runtime->transport->trouble->text);
+        }
+    }
+    if (STAILQ_EMPTY(&runtime->failed))
+        return TIME_NEVER;
+    if (now < runtime->failure_due_at)
+        return runtime->failure_due_at;
+    while ((call = STAILQ_FIRST(&runtime->failed))) {
+        STAILQ_REMOVE_HEAD(&runtime->failed, queued);
+        finish(call->owner, runtime->failure);
+    }
+    return TIME_NEVER;
+}
+
+/* Returns when the rank next needs to be polled. */
+static int64_t poll_once(struct runtime *runtime, int64_t now)
+{
+    const struct endpoint *endpoint = executor_endpoint(runtime->executor);
+
+    if (atomic_load(&runtime->has_mail) || now >= runtime->mail_at)
+        runtime->mail_at = read_mail(runtime, now);
+    if (runtime->must_end)
+        return now;
+
+    int64_t next = executor_poll(runtime->executor, now);
+
+    next = MIN(next, runtime->mail_at);
+    if (endpoint_failure(endpoint, NULL)) {
+        int64_t report_at = report_failure(runtime, now);
+
+        next = MIN(next, report_at);
+    } else if (runtime->leaving && endpoint_may_leave(endpoint)) {
+        finish(runtime->leaving, 0);
+        runtime->leaving = NULL;
+    }
+    if (endpoint_progressed_at(endpoint) == now)
+        spin_note_work(&runtime->spin, now);
+    if (next > now)
+        spin_note_idle(&runtime->spin);
+    return next;
+}
+
+static bool should_spin(const struct runtime *runtime, int64_t now)
+{
+    if (runtime->running ? now - runtime->busy_since > BRIEF_NS : !runtime->was_brief)
+        return false;
+    return runtime->transport->is_cheap_to_poll && spin_pays(&runtime->spin, now) &&
+           !endpoint_is_paced(executor_endpoint(runtime->executor));
+}
+
+/* Others may need a relay at any time, so it is never left unpolled. */
+static bool may_stand_aside(const struct runtime *runtime, int64_t now)
+{
+    return now >= runtime->stays_until && should_spin(runtime, now) && !runtime->failure &&
+           !endpoint_has_relayed(executor_endpoint(runtime->executor));
+}
+
+static void stand_aside(struct runtime *runtime, int64_t now)
+{
+    pthread_mutex_lock(&runtime->lock);
+    /* Its sender may be asleep already. */
+    if (!runtime->has_mail) {
+        runtime->driver = DRIVER_NOBODY;
+        runtime->left_at = now;
+    }
+    while (runtime->driver != DRIVER_THREAD) {
+        int64_t until = (runtime->driver == DRIVER_NOBODY ? runtime->left_at : now) + PATIENCE_NS;
+        const struct timespec deadline = clock_timespec(until);
+
+        if (now >= until) {
+            runtime->driver = DRIVER_THREAD;
+            if (runtime->running || !STAILQ_EMPTY(&runtime->mail))
+                runtime->stays_until = now + STAY_NS;
+            break;
+        }
+        pthread_cond_clockwait(&runtime->recalled, &runtime->lock, CLOCK_MONOTONIC, &deadline);
+        now = clock_now();
+    }
+    pthread_mutex_unlock(&runtime->lock);
+    runtime->was_brief = false;
+}
+
+void runtime_serve(struct posted_call *opening, int status)
+{
+    struct runtime *runtime = opening->runtime;
+
+    publish(opening, status);
+    while (status == 0 && !runtime->must_end) {
+        int64_t now = clock_now();
+        int64_t next = poll_once(runtime, now);
+
+        if (next <= now)
+            continue;
+        if (!runtime->running && runtime->mail_at == TIME_NEVER && may_stand_aside(runtime, now))
+            stand_aside(runtime, now);
+        else if (should_spin(runtime, now))
+            sched_yield();
+        else
+            runtime->transport->ops->wait(runtime->transport, next, runtime->wake_fd);
+    }
+}
+
+/* Call with the lock held. */
+static void recall_thread(struct runtime *runtime)
+{
+    runtime->driver = DRIVER_THREAD;
+    pthread_cond_signal(&runtime->recalled);
+}
+
+/* Call with the lock held, and release it. Mail that can wait is left for its sender to poll. */
+static void send_mail(struct runtime *runtime, bool can_wait)
+{
+    bool is_for_thread = runtime->driver == DRIVER_THREAD;
+
+    atomic_store(&runtime->has_mail, true);
+    if (runtime->driver == DRIVER_NOBODY && !can_wait)
+        recall_thread(runtime);
+    pthread_mutex_unlock(&runtime->lock);
+    if (is_for_thread)
+        eventfd_write(runtime->wake_fd, 1);
+}
+
+void runtime_run_errand(struct runtime *runtime, errand_fn *errand, void *argument)
+{
+    pthread_mutex_lock(&runtime->lock);
+    while (runtime->errand)
+        pthread_cond_wait(&runtime->changed, &runtime->lock);
+    runtime->errand = errand;
+    runtime->errand_argument = argument;
+    send_mail(runtime, false);
+    pthread_mutex_lock(&runtime->lock);
+    while (runtime->errand)
+        pthread_cond_wait(&runtime->changed, &runtime->lock);
+    pthread_mutex_unlock(&runtime->lock);
+}
+
+void runtime_post_at(struct runtime *runtime, struct posted_call *posted, size_t count,
+                     int64_t start_at)
+{
+    pthread_mutex_lock(&runtime->lock);
+    for (size_t i = 0; i < count; i++) {
+        posted[i].runtime = runtime;
+        posted[i].status = POSTED_CALL_RUNNING;
+        posted[i].is_awaited = false;
+        posted[i].call.done = on_done;
+        posted[i].call.owner = &posted[i];
+        STAILQ_INSERT_TAIL(&runtime->mail, &posted[i].call, queued);
+    }
+    runtime->mail_due_at = start_at;
+    send_mail(runtime, !start_at);
+}
+
+void runtime_post(struct runtime *runtime, struct posted_call *posted)
+{
+    runtime_post_at(runtime, posted, 1, 0);
+}
+
+/*
+ * Polls on the caller's thread, if nobody else is. Call with the lock held. It hands the rank back
+ * to its thread when polling has stopped paying, or someone else needs that thread.
+ */
+static void drive(struct runtime *runtime, const struct posted_call *posted, bool wait)
+{
+    int64_t now;
+    bool pays;
+
+    if (runtime->driver != DRIVER_NOBODY || posted->status != POSTED_CALL_RUNNING)
+        return;
+    runtime->driver = DRIVER_CALLER;
+    pthread_mutex_unlock(&runtime->lock);
+    for (;;) {
+        now = clock_now();
+
+        bool is_idle = poll_once(runtime, now) > now;
+
+        pays = should_spin(runtime, now) && !runtime->failure &&
+               (wait || now - runtime->busy_since <= SPIN_SHORT_WAIT_NS);
+        /* Only the driver changes a status. */
+        if (!pays || (is_idle && (!wait || posted->status != POSTED_CALL_RUNNING)))
+            break;
+        if (is_idle)
+            sched_yield();
+    }
+    pthread_mutex_lock(&runtime->lock);
+    runtime->driver = DRIVER_NOBODY;
+    runtime->left_at = now;
+
+    uint32_t own = posted->status == POSTED_CALL_RUNNING;
+
+    if (!pays || runtime->running > own || runtime->has_mail || runtime->mail_at != TIME_NEVER ||
+        posted->is_awaited || endpoint_has_relayed(executor_endpoint(runtime->executor)))
+        recall_thread(runtime);
+}
+
+static int result_of(struct posted_call *posted, bool wait, struct error *err)
+{
+    struct runtime *runtime = posted->runtime;
+
+    pthread_mutex_lock(&runtime->lock);
+    drive(runtime, posted, wait);
+    posted->is_awaited |= wait;
+    while (wait && posted->status == POSTED_CALL_RUNNING)
+        pthread_cond_wait(&runtime->changed, &runtime->lock);
+
+    int status = posted->status;
+
+    pthread_mutex_unlock(&runtime->lock);
+    if (status < 0)
+        *err = runtime->error;
+    return status;
+}
+
+int runtime_test(struct posted_call *posted, struct error *err)
+{
+    return result_of(posted, false, err);
+}
+
+int runtime_wait(struct posted_call *posted, struct error *err)
+{
+    return result_of(posted, true, err);
+}
