@@ -42,4 +42,4 @@ deb:
 	@echo "To install: sudo apt install ./build-deb/*.deb"
 
 clean:
-	rm -rf build build-deb build-sanitized build-fuzz
+	rm -rf build build-deb build-sanitized build-fuzz build-threads

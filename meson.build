@@ -145,7 +145,7 @@ if not get_option('tests')
   subdir_done()
 endif
 criterion = dependency('criterion')
-foreach suite, sources : {'unit': unit_test_sources, 'system': system_test_sources}
+foreach suite, sources : {'unit': unit_test_sources + virtqueue_sources, 'system': system_test_sources}
   executable(
     suite + '-tests', sources, test_support_sources,
     c_args: ['-DWEFT_SOURCE_DIR="@0@"'.format(meson.current_source_dir()),

@@ -158,12 +158,13 @@ static bool hold_at_most(struct inlet *inlet, struct packet_pool *pool, uint32_t
     return inlet->queue.next_used == inlet->queue.next_offered;
 }
 
-void inlet_make_room(struct inlet *inlet, struct packet_pool *pool)
+void inlet_make_room(struct inlet *inlet, struct packet_pool *pool, uint64_t unsent)
 {
     uint32_t size = inlet->queue.size;
+    uint16_t held = (uint16_t)(inlet->queue.next_offered - inlet->queue.next_used);
 
     /* Linux stops sending while fewer than 19 descriptors are free. */
-    if (inlet->descriptors_held > size / 4 * 3)
+    if (inlet->descriptors_held > size / 4 * 3 && unsent < DIV_ROUND_UP(held, 2U))
         hold_at_most(inlet, pool, size / 2);
 }
 

@@ -30,8 +30,11 @@ void inlet_close(struct inlet *inlet);
 uint32_t inlet_take(struct inlet *inlet, struct packet_pool *pool, struct packet **packets,
                     uint32_t count);
 
-/* Copies the oldest borrowed frames out, so that the client has room to send more. */
-void inlet_make_room(struct inlet *inlet, struct packet_pool *pool);
+/*
+ * Copies the oldest borrowed frames out if the ring is nearly full, so that the client can send
+ * more. It does not while at least half of them are among the @p unsent that keep the link busy.
+ */
+void inlet_make_room(struct inlet *inlet, struct packet_pool *pool, uint64_t unsent);
 
 /* Copies them all out. False if memory ran out first. */
 bool inlet_settle(struct inlet *inlet, struct packet_pool *pool);

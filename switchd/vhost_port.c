@@ -77,9 +77,9 @@ static void want_wakeups(struct port *port, bool wanted)
     virtqueue_want_signals(&vhost_of(port)->inlet.queue, wanted);
 }
 
-static void make_room(struct port *port, struct packet_pool *pool)
+static void make_room(struct port *port, struct packet_pool *pool, uint64_t unsent)
 {
-    inlet_make_room(&vhost_of(port)->inlet, pool);
+    inlet_make_room(&vhost_of(port)->inlet, pool, unsent);
 }
 
 static bool settle(struct port *port, struct packet_pool *pool)

@@ -123,9 +123,7 @@ void virtqueue_publish(const struct virtqueue *queue)
 
 void virtqueue_want_signals(const struct virtqueue *queue, bool wanted)
 {
-    if (!queue->size)
-        return;
-    __atomic_store_n(&queue->used->flags, wanted ? 0 : VRING_USED_F_NO_NOTIFY, __ATOMIC_RELAXED);
-    if (wanted)
-        atomic_thread_fence(memory_order_seq_cst);
+    if (queue->size)
+        __atomic_store_n(&queue->used->flags, wanted ? 0 : VRING_USED_F_NO_NOTIFY,
+                         __ATOMIC_SEQ_CST);
 }

@@ -6,7 +6,6 @@
 #define SWITCHD_VIRTQUEUE_H
 
 #include <linux/virtio_ring.h>
-#include <stdatomic.h>
 #include <stddef.h>
 #include <sys/uio.h>
 
@@ -69,7 +68,7 @@ static inline uint32_t virtqueue_waiting(const struct virtqueue *queue)
     if (!queue->size)
         return 0;
 
-    uint16_t end = __atomic_load_n(&queue->offered->idx, __ATOMIC_ACQUIRE);
+    uint16_t end = __atomic_load_n(&queue->offered->idx, __ATOMIC_SEQ_CST);
     uint16_t waiting = (uint16_t)(end - queue->next_offered);
     uint16_t unreturned = (uint16_t)(queue->next_offered - queue->next_used);
 

@@ -18,6 +18,9 @@
 #define WAKEUP_CHECK_NS (20 * NS_PER_US)
 #define WAKEUPS_MAX 64
 #define BULK_BYTES (128U << 10)
+/* A worker that moves more than this in a span has no time to copy frames twice. */
+#define LOADED_BYTES (12U << 20)
+#define LOAD_SPAN_NS (4 * NS_PER_MS)
 
 /*
  * A port that the worker has taken is in one of three states: ready, and read in every round; on a
@@ -28,6 +31,7 @@ struct source {
     bool wakes_us;
     bool is_ready;
     bool has_backlog;   /* the last read left frames behind that the circuit had room for */
+    int64_t frame_ns;   /* the mean link time of its last frames */
     int64_t sent_at;    /* when it last had frames */
     int64_t busy_until; /* when its circuit runs out of frames to send */
 };
@@ -40,6 +44,9 @@ struct worker {
     bool has_worked; /* in this round */
     struct spin spin;
     struct link_time link_time;
+    int64_t span_ends_at;
+    uint64_t span_bytes;
+    bool was_loaded; /* in the span before */
 
     struct source sources[PORTS_MAX]; /* by slot */
     struct source *ready[PORTS_MAX];
@@ -110,8 +117,8 @@ static bool is_healthy(const struct network *network, uint32_t circuit, int64_t 
 }
 
 /* Frames that were left behind at the last read would have filled any gap since. */
-static void account_link_time(struct worker *worker, struct source *source, uint32_t bytes,
-                              int64_t now)
+static void account_link_time(struct worker *worker, struct source *source, uint32_t count,
+                              uint32_t bytes, int64_t now)
 {
     int64_t carried_ns = (int64_t)(bytes * source->port->ns_per_byte);
 
@@ -120,6 +127,20 @@ static void account_link_time(struct worker *worker, struct source *source, uint
         worker->link_time.starved_ns += now - source->busy_until;
     worker->link_time.carried_ns += carried_ns;
     source->busy_until = MAX(source->busy_until, now) + carried_ns;
+    source->frame_ns = carried_ns / count;
+}
+
+static void account_load(struct worker *worker, uint32_t bytes, int64_t now)
+{
+    if (now >= worker->span_ends_at) {
+        worker->was_loaded = worker->span_bytes > LOADED_BYTES;
+        worker->span_bytes = 0;
+        worker->span_ends_at = now + LOAD_SPAN_NS;
+    }
+    worker->span_bytes += bytes;
+    /* Clients that move this much at a time have a use for the core. */
+    if (bytes > BULK_BYTES)
+        worker->spin = (struct spin){0};
 }
 
 static void send_burst(struct worker *worker, struct source *source, struct packet **packets,
@@ -134,13 +155,11 @@ static void send_burst(struct worker *worker, struct source *source, struct pack
         bytes += wire_bytes(MIN(lengths[i], PACKET_ROOM));
     }
     if (port->ns_per_byte > 0)
-        account_link_time(worker, source, bytes, now);
+        account_link_time(worker, source, count, bytes, now);
+    account_load(worker, bytes, now);
     if (port->taps)
         tap_record(&port->taps[FROM_CLIENT], packets, count, now);
     network_send(worker->network, port->circuit, (void **)packets, lengths, count, now);
-    /* Clients that move this much at a time have a use for the core. */
-    if (bytes > BULK_BYTES)
-        worker->spin = (struct spin){0};
     source->sent_at = now;
     worker->has_worked = true;
 }
@@ -162,6 +181,16 @@ static uint32_t read_burst(struct worker *worker, struct source *source, int64_t
     return count;
 }
 
+/* A full read-ahead may need more frames than a ring holds. It is the first thing to give up. */
+static void make_room(struct worker *worker, const struct source *source, int64_t now)
+{
+    int64_t unsent = 0;
+
+    if (worker->was_loaded && source->busy_until > now)
+        unsent = (source->busy_until - now) / MAX(source->frame_ns, 1);
+    source->port->ops->make_room(source->port, &worker->pool, (uint64_t)unsent);
+}
+
 /* Returns whether the port is to be read in the next round too. */
 static bool visit(struct worker *worker, struct source *source, int64_t *now)
 {
@@ -171,9 +200,8 @@ static bool visit(struct worker *worker, struct source *source, int64_t *now)
 
     if (network_next(worker->network) <= *now)
         network_poll(worker->network, *now);
-    /* Frames that wait for link time must not keep the next ones out of the client's ring. */
     if (count && port->ops->make_room)
-        port->ops->make_room(port, &worker->pool);
+        make_room(worker, source, *now);
     if (read_at > *now) {
         set_wakeups(worker, source, false);
         timers_set(&worker->reads, port->slot, read_at);

@@ -44,6 +44,7 @@ unit_test_sources = files(
   'unit/test_tune_search.c',
   'unit/test_tuner.c',
   'unit/test_units.c',
+  'unit/test_virtqueue.c',
 )
 
 system_test_sources = files(
@@ -56,6 +57,7 @@ system_test_sources = files(
   'system/test_daemon_allreduce.c',
   'system/test_daemon_commands.c',
   'system/test_daemon_control.c',
+  'system/test_daemon_cores.c',
   'system/test_daemon_panel.c',
   'system/test_daemon_ports.c',
   'system/test_hosts_netns.c',

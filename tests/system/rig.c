@@ -19,7 +19,8 @@ void rig_start(const char *arguments)
 {
     const char *dir = format_text("%s/panel", scratch_folder());
     const char *command = format_text("exec '%s/weft-switchd' --dir %s %s 2>>%s/log",
-                                      WEFT_BUILD_DIR, dir, arguments, scratch_folder());
+                                      getenv("WEFT_TEST_DAEMON_BUILD") ?: WEFT_BUILD_DIR, dir,
+                                      arguments, scratch_folder());
     struct error err;
     pid_t child = fork();
 

@@ -189,7 +189,14 @@ Test(daemon_ports, a_thousand_killed_clients_leak_nothing_and_harm_no_other_circ
     struct vhost_client *sender = rig_attach("h0.0");
     struct vhost_client *from = rig_attach("h2.0");
     struct vhost_client *to = rig_attach("h3.0");
+    struct vhost_client *first = rig_attach("h1.0");
 
+    /* A client's pages count as the daemon's once it has read them. */
+    for (uint64_t number = 0; number < 300; number++) {
+        rig_send(sender, number, 9000);
+        rig_receive(first);
+    }
+    vhost_client_drop(first);
     attach_and_die(sender, 300);
     assert_carries(from, to, 1000);
 

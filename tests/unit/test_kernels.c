@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/random.h"
+#include "collectives/kernels/far_copy.h"
 #include "collectives/kernels/instruction_set.h"
 #include "tests/support/support.h"
 
@@ -250,6 +251,25 @@ Test(kernels, the_mean_of_the_largest_floats_is_finite)
 
             cr_assert(mean <= largest && mean >= largest - 2, "%s on %u ranks: %#lx",
                       dtype_name(type), ranks, mean);
+        }
+    }
+}
+
+Test(kernels, far_copy_writes_just_its_bytes_at_any_alignment)
+{
+    _Alignas(CACHE_LINE_BYTES) uint8_t copied[400];
+    uint8_t expected[sizeof(copied)];
+    uint8_t source[sizeof(copied)];
+
+    for (size_t i = 0; i < sizeof(source); i++)
+        source[i] = (uint8_t)i;
+    for (size_t start = 0; start <= CACHE_LINE_BYTES; start++) {
+        for (size_t bytes = 0; bytes < 300; bytes++) {
+            memset(copied, GUARD, sizeof(copied));
+            memset(expected, GUARD, sizeof(expected));
+            far_copy(copied + start, source + 1, bytes);
+            memcpy(expected + start, source + 1, bytes);
+            cr_assert_arr_eq(copied, expected, sizeof(copied));
         }
     }
 }

@@ -226,10 +226,37 @@ Test(schedules, trees_take_a_circuit_for_each_edge_where_there_are_enough)
     close_bench(ring);
 }
 
+Test(schedules, a_few_elements_are_not_cut_up)
+{
+    struct bench bench = open_bench("complete:8");
+    struct price price = price_of(bench, allreduce(ALGO_BFB, 16));
+
+    cr_assert_eq(price.frames, 2 * 7);
+    price_free(&price);
+    close_bench(bench);
+}
+
+Test(schedules, with_nothing_shaped_auto_spares_the_hosts_and_a_ring_works_in_passes)
+{
+    struct bench bench = open_bench("complete:8@rate=unlimited,latency=0ns");
+    const struct schedule *large = get(bench, allreduce(ALGO_AUTO, 16 * MIB));
+    struct price price = price_of(bench, allreduce(ALGO_RING, 1024 * MIB));
+    struct step_ref fault;
+    struct error err;
+
+    cr_assert_eq(get(bench, allreduce(ALGO_AUTO, 8))->algo, ALGO_BFB);
+    cr_assert_eq(large->algo, ALGO_RING);
+    cr_assert_eq(large->pieces, 16 * MIB / (256 * KIB));
+    assert_ok(schedule_check(large, &fault, &err), err);
+    cr_assert_eq(price.frames, 14 * 4096 * DIV_ROUND_UP(256 * KIB, 8960));
+    price_free(&price);
+    close_bench(bench);
+}
+
 Test(schedules, trees_do_not_relay_round_a_one_way_ring)
 {
     struct bench bench = open_bench("ring:12@one-way=true");
-    struct price price = price_of(bench, allreduce(ALGO_TREE, 8));
+    struct price price = price_of(bench, allreduce(ALGO_TREE, 64));
 
     cr_assert_eq(price.frames, 2 * 2 * 11);
     price_free(&price);
