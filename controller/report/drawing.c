@@ -389,7 +389,13 @@ static int write_svg(FILE *out, const struct fabric *fabric, bool is_bare, struc
         return error_input(err, "%s: a picture holds up to %d circuits, not %u", fabric->origin,
                            SVG_CIRCUITS_MAX, fabric->circuit_count);
 
-    GVC_t *context = gvContext();
+    /* Never freed: the Pango plug-in keeps a pointer into it, and reads that for the next picture.
+     */
+    static GVC_t *context;
+
+    if (!context)
+        context = gvContext();
+
     Agraph_t *graph = graph_of(fabric, is_bare);
     int rc = graph ? 0 : error_no_memory(err);
 
@@ -401,7 +407,6 @@ static int write_svg(FILE *out, const struct fabric *fabric, bool is_bare, struc
     }
     if (graph)
         agclose(graph);
-    gvFreeContext(context);
     return rc;
 }
 

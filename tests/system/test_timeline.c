@@ -80,6 +80,7 @@ static struct tally tally_of(const char *group, const char *track, const char *n
         tally.busy_us += event->end_us - event->start_us;
         tally.end_us = fmax(tally.end_us, event->end_us);
     }
+    cr_assert_not_null(tally.first, "no event '%s' in '%s'", name, group);
     return tally;
 }
 

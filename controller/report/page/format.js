@@ -32,7 +32,7 @@ const inUnits = units => orDash(value => {
 const powersOf = (base, names) => names.map((name, power) => [name, base ** power]).reverse();
 const TIME_UNITS = [
     ['days', 86400, 4 * 86400], ['h', 3600, 7200], ['min', 60, 300], ['s', 1], ['ms', 1e-3],
-    ['µs', 1e-6],
+    ['µs', 1e-6], ['ns', 1e-9],
 ];
 
 const timeUnit = seconds => unitFor(TIME_UNITS, seconds);
