@@ -256,8 +256,8 @@ static void forget_slices(struct channel *channel, uint32_t first, uint32_t end)
         for (; first != burst_end; first++) {
             struct window_slot *slot = window_at(&sent, first);
 
-            frames[count] = slot->frame;
-            count += slot->frame != NULL;
+            if (slot->frame)
+                frames[count++] = slot->frame;
             lost += slot->is_lost;
             *slot = (struct window_slot){0};
         }

@@ -65,7 +65,8 @@ struct endpoint_config {
     struct pace pace;
     int64_t timeout_ns;      /* within which a dead or unreachable rank is reported */
     struct host_costs costs; /* zero in a live rank, whose costs are real */
-    bool is_punctual;        /* it is polled at the very time it asks for, as on a virtual clock */
+    /* For the longest trains. Only on a virtual clock, where no poll is late. */
+    bool refills_when_dry;
 };
 
 struct endpoint_counters {

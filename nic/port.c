@@ -96,7 +96,7 @@ static bool fill(struct endpoint *endpoint, struct port *port)
 /* Late, since whatever arrives before then tops the link up too. */
 static int64_t refill_at(const struct endpoint *endpoint, const struct port *port)
 {
-    return endpoint->config.is_punctual ? port->link.free_at : link_refill_at(&port->link, 2);
+    return endpoint->config.refills_when_dry ? port->link.free_at : link_refill_at(&port->link, 2);
 }
 
 /* Sends one burst. Returns when the port next has something to do. */

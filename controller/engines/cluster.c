@@ -116,7 +116,8 @@ static bool start_hosts(struct cluster *cluster, struct pace pace)
         .pace = pace,
         .timeout_ns = config->timeout_ns,
         .costs = config->costs,
-        .is_punctual = true,
+        /* Queues in switches use up the slack in a window that late acknowledgements would need. */
+        .refills_when_dry = !cluster->fabric->switches,
     };
 
     for (; endpoint.rank < cluster->fabric->hosts; endpoint.rank++) {

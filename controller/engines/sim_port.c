@@ -163,6 +163,9 @@ static uint32_t sim_receive(struct transport *transport, struct frame **frames)
     struct sim_ports *ports = ports_of(transport);
     uint32_t count = (uint32_t)MIN(ports->inbox_end - ports->inbox_read, TRANSPORT_BURST);
 
+    if (!count)
+        return 0;
+
     void *const *unread = ports->inbox + ports->inbox_read;
 
     /* With many hosts, frames have left the cache since they were written. */
