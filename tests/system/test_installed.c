@@ -1,11 +1,17 @@
 /* What a user has after `meson install`: the programs, the service, man pages and the tutorial. */
 #include "tests/support/support.h"
 
-/* Installs into the scratch folder, and returns the prefix there. */
+/*
+ * Installs into the scratch folder, and returns the prefix there. It goes through links to the
+ * build folder, because the log that meson writes in it is what `ninja uninstall` reads.
+ */
 static const char *install(void)
 {
     struct outcome outcome =
-        run("set -e; meson install -C '%s' --no-rebuild --quiet --destdir \"$PWD/root\" >&2; "
+        run("set -e; mkdir -p build/meson-{logs,private}; built='%s'; "
+            "shopt -s extglob\n ln -st build \"$built\"/!(meson-*); "
+            "ln -st build/meson-private \"$built\"/meson-private/*; "
+            "meson install -C build --no-rebuild --quiet --destdir \"$PWD/root\" >&2; "
             "pc=$(find \"$PWD/root\" -name weft.pc); ln -s \"${pc%%/*}\" pkgconfig; "
             "sed -i \"s|^prefix=|&$PWD/root|\" \"$pc\"; "
             "printf %%s \"$(pkg-config --variable=prefix \"$pc\")\"",
