@@ -123,7 +123,7 @@ int main(int argc, char **argv)
 
     double seconds = strtod(argv[2], NULL);
     const struct vhost_shape shape = {
-        .ring_size = (uint32_t)strtoul(argv[3], NULL, 10),
+        .ring_size = (uint16_t)strtoul(argv[3], NULL, 10),
         .frame_max = load.length,
         .packed = strstr(argv[4], "packed"),
         .in_order = strstr(argv[4], "in-order"),

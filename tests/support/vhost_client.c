@@ -108,7 +108,7 @@ static bool is_odd_lap(const struct vhost_client *client, uint16_t count)
 static uint8_t *frame_at(const struct vhost_client *client, uint32_t index, uint16_t slot)
 {
     return (uint8_t *)&client->queues[QUEUES] + LINE_BYTES +
-           (index * client->shape.ring_size + slot) * client->buffer_bytes;
+           ((size_t)index * client->shape.ring_size + slot) * client->buffer_bytes;
 }
 
 static void fill(struct vhost_client *client, uint32_t index, uint32_t length)

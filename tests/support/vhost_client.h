@@ -13,7 +13,7 @@
 struct vhost_client;
 
 struct vhost_shape {
-    uint32_t ring_size; /* a power of two, up to 1024 */
+    uint16_t ring_size; /* a power of two, up to 1024 */
     uint32_t frame_max;
     bool packed;
     bool in_order;

@@ -143,6 +143,16 @@ Test(daemon_panel, a_stale_generation_is_refused_but_other_shards_do_not_make_it
     cr_assert_eq(json_number_at(rig_call("status", NULL), "generation"), 3);
 }
 
+Test(daemon_panel, a_commit_keeps_what_another_shard_got_since_it_was_staged)
+{
+    rig_start("ring:4");
+    rig_call("stage", json_pack("{s:s, s:s}", "fabric", TWO_PAIRS, "hosts", "h0-h3"));
+    cr_assert_eq(run("weft ctl apply ring:3 --hosts h4-h6").status, 0);
+    cr_assert_gt(json_number_at(rig_call("commit", NULL), "wall_disk_us"), 0);
+    cr_assert_not_null(rig_circuit("h6.0"));
+    cr_assert_str_eq(json_string_value(json_object_get(rig_circuit("h0.0"), "to")), "h1.0");
+}
+
 Test(daemon_panel, a_shard_touches_only_its_own_ports)
 {
     rig_start(
