@@ -262,6 +262,9 @@ static int read_row(const struct trace *trace, uint32_t number, uint64_t seed, s
         list->skipped[reason]++;
         return 0;
     }
+    if (nanoseconds(seconds) > RUN_TIME_MAX_NS)
+        return error_input(err, "%s:%u: the job lasts longer than the limit of 100 years",
+                           list->name, trace->sheet.rows[trace->row].line);
 
     const char *id = cell_of(trace, FIELD_ID);
     struct job job = {

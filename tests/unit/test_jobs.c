@@ -105,6 +105,7 @@ Test(jobs, what_a_spreadsheet_has_spoiled_is_named)
     assert_refused(PHILLY_HEADER "2021-02-30 10:00:00,5,1\n", "is not a date");
     assert_refused(PHILLY_HEADER "14/03/2021 1:00:00,5,1\n03/14/2021 1:00:00,5,1\n", "save it");
     assert_refused(PHILLY_HEADER "2021-03-14 15:00:30,5,1.5\n", "num_gpus: '1.5' is not a whole");
+    assert_refused(PHILLY_HEADER "2021-03-14 15:00:30,7e9,1\n", "2: the job lasts longer than");
     assert_refused(PHILLY_HEADER "2021-03-14 15:00:30,5\n", "num_gpus: the cell is empty");
     assert_refused("timestamp;duration;num_gpus\n2021-03-14 15:00:30;1.200;1\n", "thousands");
     assert_refused("timestamp,num_gpus\n2021-03-14 15:00:30,1\n", "no column 'duration'");
