@@ -65,7 +65,7 @@ def show(texts, markdown):
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)} (all)")
-    parser.add_argument("--rounds", type=int, help="turns for each side (3 to 41, by the row)")
+    parser.add_argument("--rounds", type=int, help="turns for each side (3 to 15, by the row)")
     parser.add_argument("--seconds", type=float, default=0.5, help="of one turn, roughly (0.5)")
     parser.add_argument("--search", action="store_true",
                         help="first try the peers' other settings, and use the fastest")
