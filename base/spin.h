@@ -5,16 +5,21 @@
 #ifndef BASE_SPIN_H
 #define BASE_SPIN_H
 
+#include <sched.h>
 #include <stdbool.h>
 
 #include "base/clock.h"
 
 #define SPIN_SHORT_WAIT_NS (200 * NS_PER_US)
 #define SPIN_SHORT_WAITS_NEEDED 4U
+/* Giving way to a busy program loses a whole time slice, where a sleeper would have been woken. */
+#define SPIN_LOST_TURN_NS NS_PER_MS
+#define SPIN_RESTS_PER_LOSS 10
 
 /* Zeroed, it advises sleep. */
 struct spin {
     int64_t worked_at;
+    int64_t rests_until;
     uint32_t short_waits; /* in a row */
     bool is_waiting;
 };
@@ -34,9 +39,27 @@ static inline void spin_note_idle(struct spin *spin)
     spin->is_waiting = true;
 }
 
+/* For when the work is of a kind that spinning does not help. */
+static inline void spin_stop(struct spin *spin)
+{
+    spin->short_waits = 0;
+}
+
+/* Lets other threads run, and returns the time after that. */
+static inline int64_t spin_give_way(struct spin *spin, int64_t now)
+{
+    sched_yield();
+
+    int64_t after = clock_now();
+
+    if (after - now > SPIN_LOST_TURN_NS)
+        spin->rests_until = after + SPIN_RESTS_PER_LOSS * (after - now);
+    return after;
+}
+
 static inline bool spin_pays(const struct spin *spin, int64_t now)
 {
-    return spin->short_waits == SPIN_SHORT_WAITS_NEEDED &&
+    return spin->short_waits == SPIN_SHORT_WAITS_NEEDED && now >= spin->rests_until &&
            now - spin->worked_at <= SPIN_SHORT_WAIT_NS;
 }
 

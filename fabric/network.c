@@ -7,8 +7,6 @@
 
 /* An 802.1Q tag does not count against the MTU. */
 #define VLAN_TAG_BYTES 4U
-/* A train is released before the next tick once it is this long. */
-#define TRAIN_FRAMES 32U
 
 const char *drop_reason_name(enum drop_reason reason)
 {
@@ -55,7 +53,7 @@ void network_schedule_release(struct network *network, struct pipe *pipe)
         when = pipe_parcel(pipe, 0)->due;
         if (network->driver.tick_ns && pipe->count > 1)
             when = MIN(next_tick(network, when),
-                       pipe_parcel(pipe, MIN(pipe->count, TRAIN_FRAMES) - 1)->due);
+                       pipe_parcel(pipe, MIN(pipe->count, NETWORK_TRAIN_FRAMES) - 1)->due);
     }
     timers_set(&network->releases, pipe->timer, when);
 }
@@ -153,7 +151,7 @@ static inline void send_on(struct network *network, struct pipe *pipe, void *con
                            const uint32_t *lengths, uint32_t count, int64_t now)
 {
     /* More frames move a release only while the train is short. */
-    bool release_moves = pipe->count < (network->driver.tick_ns ? TRAIN_FRAMES : 1);
+    bool release_moves = pipe->count < (network->driver.tick_ns ? NETWORK_TRAIN_FRAMES : 1);
     bool is_clear = !pipe->cut && now >= pipe->dark_until && !(pipe->impairment.loss > 0) &&
                     pipe->count + count <= pipe->capacity;
     uint32_t entered = is_clear ? enter(network, pipe, frames, lengths, count, now) : 0;

@@ -74,6 +74,9 @@ struct network_driver {
     int64_t tick_ns;
 };
 
+/* A train is released before the next tick once it is this long. */
+#define NETWORK_TRAIN_FRAMES 32U
+
 /* The tick of a live driver: a tenth of the read-ahead. */
 #define NETWORK_LIVE_TICK_NS (LINK_READ_AHEAD_NS / 10)
 

@@ -1,6 +1,5 @@
 #include "switchd/worker.h"
 
-#include <sched.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -138,9 +137,6 @@ static void account_load(struct worker *worker, uint32_t bytes, int64_t now)
         worker->span_ends_at = now + LOAD_SPAN_NS;
     }
     worker->span_bytes += bytes;
-    /* Clients that move this much at a time have a use for the core. */
-    if (bytes > BULK_BYTES)
-        worker->spin = (struct spin){0};
 }
 
 static void send_burst(struct worker *worker, struct source *source, struct packet **packets,
@@ -160,6 +156,9 @@ static void send_burst(struct worker *worker, struct source *source, struct pack
     if (port->taps)
         tap_record(&port->taps[FROM_CLIENT], packets, count, now);
     network_send(worker->network, port->circuit, (void **)packets, lengths, count, now);
+    /* Clients that move this much have a use for the core, and a busy link is in no hurry. */
+    if (bytes > BULK_BYTES || source->busy_until - now > SPIN_SHORT_WAIT_NS)
+        spin_stop(&worker->spin);
     source->sent_at = now;
     worker->has_worked = true;
 }
@@ -188,6 +187,9 @@ static void make_room(struct worker *worker, const struct source *source, int64_
 
     if (worker->was_loaded && source->busy_until > now)
         unsent = (source->busy_until - now) / MAX(source->frame_ns, 1);
+    /* A train's frames stay in the ring until its last is due. */
+    if (unsent < 2 * NETWORK_TRAIN_FRAMES)
+        unsent = 0;
     source->port->ops->make_room(source->port, &worker->pool, (uint64_t)unsent);
 }
 
@@ -253,10 +255,9 @@ static int64_t await_work(struct worker *worker)
 
     if (worker->busy_poll)
         return now;
-    if (!worker->has_worked && spin_pays(&worker->spin, now)) {
-        sched_yield();
-        now = clock_now();
-    }
+    if (!worker->has_worked && spin_pays(&worker->spin, now))
+        now = spin_give_way(&worker->spin, now);
+
     int64_t next = worker->ready_count
                        ? now
                        : MIN(network_next(worker->network), timers_first(&worker->reads).when);

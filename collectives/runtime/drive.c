@@ -1,7 +1,6 @@
 /* Posted calls, and whichever thread polls the rank to see them through. */
 #include "collectives/runtime/runtime_state.h"
 
-#include <sched.h>
 #include <sys/eventfd.h>
 
 /* Calls that take longer than this are limited by copying, and spinning only takes a core. */
@@ -185,7 +184,7 @@ void runtime_serve(struct posted_call *opening, int status)
         if (!runtime->running && runtime->mail_at == TIME_NEVER && may_stand_aside(runtime, now))
             stand_aside(runtime, now);
         else if (should_spin(runtime, now))
-            sched_yield();
+            spin_give_way(&runtime->spin, now);
         else
             runtime->transport->ops->wait(runtime->transport, next, runtime->wake_fd);
     }
@@ -270,7 +269,7 @@ static void drive(struct runtime *runtime, const struct posted_call *posted, boo
         if (!pays || (is_idle && (!wait || posted->status != POSTED_CALL_RUNNING)))
             break;
         if (is_idle)
-            sched_yield();
+            spin_give_way(&runtime->spin, now);
     }
     pthread_mutex_lock(&runtime->lock);
     runtime->driver = DRIVER_NOBODY;
