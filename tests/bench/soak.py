@@ -31,8 +31,9 @@ FAULTS = ["none", "loss", "cut", "none", "loss", "cut", "kill"]
 HANG_S = 60
 CUT_S = 0.3
 RESTARTS_FROM = 0.9
-# By how much the last third of a process's samples may top the rest.
-GROWTH_ALLOWED = {"RSS, KiB": 1024, "descriptors": 0, "mappings": 4}
+# By how much the last third of a process's samples may top the rest. Shared pages are the ranks'
+# frame buffers, which count once they are first touched: a deeper queue touches more of them.
+GROWTH_ALLOWED = {"private RSS, KiB": 1024, "shared RSS, KiB": 8192, "descriptors": 0, "mappings": 4}
 
 
 class Failure(Exception):
@@ -144,8 +145,9 @@ class Job:
 
 def sample(pid):
     process = pathlib.Path("/proc", str(pid))
-    rss = re.search(r"VmRSS:\s+(\d+)", (process / "status").read_text())
-    return {"RSS, KiB": int(rss[1]), "descriptors": len(os.listdir(process / "fd")),
+    kib = dict(re.findall(r"(\w+):\s+(\d+) kB", (process / "status").read_text()))
+    return {"private RSS, KiB": int(kib["RssAnon"]), "shared RSS, KiB": int(kib["RssShmem"]),
+            "descriptors": len(os.listdir(process / "fd")),
             "mappings": (process / "maps").read_text().count("\n")}
 
 
