@@ -214,7 +214,7 @@ static bool start_queue(struct vhost_client *client, uint32_t index)
                                                .avail_user_addr = (uintptr_t)&queue->offered};
     const uint64_t event_of = index;
 
-    for (uint16_t slot = 0; slot < client->shape.ring_size; slot++) {
+    for (uint16_t slot = 0; slot < (uint16_t)client->shape.ring_size; slot++) {
         queue->descriptors[slot].addr = (uintptr_t)frame_at(client, index, slot) - HEADER_BYTES;
         if (index == RECEIVE) {
             queue->descriptors[slot].flags = VRING_DESC_F_WRITE;
