@@ -31,7 +31,7 @@ struct machine_costs {
     double daemon_share;    /* of that */
 };
 
-#define MACHINE_COSTS_GUESS ((struct machine_costs){0.9, 0.45})
+#define MACHINE_COSTS_GUESS ((struct machine_costs){0.6, 0.4})
 
 /* Learns from an iteration, if it moved enough to tell. */
 void machine_costs_learn(struct machine_costs *costs, const struct evidence *evidence);

@@ -116,24 +116,28 @@ int main(int argc, char **argv)
 
     load.count = (argc - FIRST_PATH) / 2;
     if (load.count < 1 || load.count > STREAMS_MAX)
-        errx(EXIT_FAILURE, "usage: frame-stream LENGTH SECONDS SLOTS "
+        errx(EXIT_FAILURE, "usage: frame-stream LENGTH SECONDS SLOTS[,RECEIVER_SLOTS] "
                            "split|packed[,in-order][,mergeable][,copy] FROM TO [FROM TO]...");
     load.length = (uint32_t)MIN(strtoul(argv[1], NULL, 10), VHOST_CLIENT_FRAME_MAX);
     load.copies = strstr(argv[4], "copy");
 
     double seconds = strtod(argv[2], NULL);
+    char *after_slots;
     const struct vhost_shape shape = {
-        .ring_size = (uint16_t)strtoul(argv[3], NULL, 10),
+        .ring_size = (uint16_t)strtoul(argv[3], &after_slots, 10),
         .frame_max = load.length,
         .packed = strstr(argv[4], "packed"),
         .in_order = strstr(argv[4], "in-order"),
         .mergeable = strstr(argv[4], "mergeable"),
     };
+    struct vhost_shape receiver = shape;
 
+    if (*after_slots == ',')
+        receiver.ring_size = (uint16_t)strtoul(after_slots + 1, NULL, 10);
     alarm(PATIENCE_S + (unsigned)seconds);
     for (int i = 0; i < load.count; i++) {
         load.streams[i].from = attach(argv[FIRST_PATH + 2 * i], &shape);
-        load.streams[i].to = attach(argv[FIRST_PATH + 2 * i + 1], &shape);
+        load.streams[i].to = attach(argv[FIRST_PATH + 2 * i + 1], &receiver);
     }
     /* Until every page of every ring has been touched. */
     for (uint64_t frames = 0; frames < 2 * (uint64_t)shape.ring_size;)

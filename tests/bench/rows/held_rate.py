@@ -17,10 +17,12 @@ TCP_HEADER_BYTES = 14 + 40 + 32  # Ethernet, IPv6, and TCP with timestamps
 TCP_PAYLOAD_SHARE = (MTU + 14 - TCP_HEADER_BYTES) / (MTU + 14)
 OUT_OF_REACH_GBPS = 400
 HALVINGS = 4
-JUMBO_RINGS = {"jumbo_slots": (256, 64, 32)}
-JUMBO_FOUND = {16: {"jumbo_slots": 32}}
-# By circuits: a fabric, a collective that fills them all, and each one's share of its size.
-RANK_LOADS = {1: ("complete:2", "broadcast", 1), 16: ("ring:8", "allgather", 7 / 16)}
+JUMBO_RINGS = {"jumbo_slots": ("512,64", "256,64", "128,32", "256,256")}
+JUMBO_FOUND = {16: {"jumbo_slots": "128,32"}}
+# By circuits: a fabric, a collective that fills them all, its size, and each one's share of that.
+# The sizes are large enough that a call's start and end take little of the 3%.
+RANK_LOADS = {1: ("complete:2", "broadcast", 128 * MIB, 1),
+              16: ("ring:8", "allgather", 32 * MIB, 7 / 16)}
 TBF = {
     "iperf3": ("--zerocopy --length 1M", "--zerocopy --length 128K", "--length 128K"),
     "gso_max_size": (65536, 185000, 500000),
@@ -72,8 +74,7 @@ def frames(circuits, settings, seconds):
 
 @contextlib.contextmanager
 def ranks(circuits, seconds):
-    fabric, collective, share = RANK_LOADS[circuits]
-    size = 16 * MIB
+    fabric, collective, size, share = RANK_LOADS[circuits]
     wire_bits = size * share / SLICE_BYTES * WIRE_BITS
 
     def carried(gbps):
