@@ -306,6 +306,7 @@ static void release_to_host(struct network *network, struct pipe *pipe, int64_t 
     }
     if (taken > 0) {
         arrive(network, pipe, (uint32_t)taken == due ? burst : first_frames(pipe, (uint32_t)taken));
+        pipe->taken_at = now;
         lateness->releases++;
         lateness->total_ns += overdue;
         lateness->worst_ns = MAX(lateness->worst_ns, overdue);
@@ -316,8 +317,10 @@ static void release_to_host(struct network *network, struct pipe *pipe, int64_t 
         return;
     }
     /* A receiver that has stopped reading is tried less and less often. */
+    int64_t stuck_ns = MIN(overdue, now - pipe->taken_at);
+
     timers_set(&network->releases, pipe->timer,
-               now + MAX(network->driver.retry_ns, taken ? 0 : MIN(overdue / 8, 10 * NS_PER_MS)));
+               now + MAX(network->driver.retry_ns, MIN(stuck_ns / 4, 10 * NS_PER_MS)));
 }
 
 void network_mute(struct network *network, uint32_t circuit, bool muted)

@@ -32,6 +32,7 @@ struct pipe {
     bool cut;
     bool held_up; /* the first frame is due, but the far end has no room */
     bool is_muted;
+    int64_t taken_at; /* when a host last took any */
     int64_t dark_until;
     struct circuit_counters counters;
 

@@ -10,7 +10,7 @@
 #include "switchd/tap.h"
 
 /* Room in a client's ring wakes nobody, so a full one is tried again after this. */
-#define RETRY_NS (50 * NS_PER_US)
+#define RETRY_NS (15 * NS_PER_US)
 /* A sleep and a wake-up cost more than waiting awake for this long. */
 #define AWAKE_NS (5 * NS_PER_US)
 /* While there is work, idle ports are asked after this often. */

@@ -16,13 +16,15 @@ static struct {
     uint32_t bursts;
     int64_t arrived_at[FRAMES_MAX];
     bool receiver_is_full;
+    bool takes_one_burst; /* at any one instant */
 } wire;
 
 static int deliver(void *context, struct port_ref port, void **frames, uint32_t count)
 {
     (void)context;
     (void)port;
-    if (wire.receiver_is_full)
+    if (wire.receiver_is_full ||
+        (wire.takes_one_burst && wire.arrived && wire.arrived_at[wire.arrived - 1] == wire.now))
         return 0;
     wire.bursts++;
     for (uint32_t i = 0; i < count; i++) {
@@ -138,6 +140,17 @@ Test(network, a_full_receiver_pushes_back_and_loses_nothing, .fini = stop)
     wire.receiver_is_full = false;
     run_until(NS_PER_S);
     cr_assert_eq(wire.arrived, wire.sent);
+}
+
+Test(network, a_receiver_that_is_reading_is_tried_often_however_old_its_frames_are, .fini = stop)
+{
+    start("ring:3@rate=unlimited", (struct pace){1, 0}, 0);
+    wire.takes_one_burst = true;
+    send_frames(0, 4 * NETWORK_BURST, 100);
+    wire.now = NS_PER_MS;
+    network_poll(wire.network, wire.now);
+    run_until(NS_PER_S);
+    cr_assert_eq(wire.arrived_at[wire.sent - 1], NS_PER_MS + INT64_C(3) * 100);
 }
 
 Test(network, each_drop_has_its_reason, .fini = stop)
