@@ -7,6 +7,8 @@
 
 /* Buffers are looked up this many at a time, so that their cache misses overlap. */
 #define BATCH 32U
+/* A client that is awake can start on long frames while the rest of their burst is copied. */
+#define LONG_FRAME_BYTES 4096U
 
 /* Writes at @p offset of the chain, which has room. */
 static void scatter(const struct chain *chain, size_t offset, const void *from, size_t bytes)
@@ -80,6 +82,8 @@ static uint32_t put_plain(const struct virtqueue *queue, struct packet *const *p
     for (uint32_t i = 0; i < found; i++) {
         put_header(buffers[i]);
         memcpy(buffers[i] + header_bytes, packets[i]->bytes, packets[i]->length);
+        if (packets[i]->length >= LONG_FRAME_BYTES && i % 8 == 7)
+            __atomic_store_n(&queue->used->idx, (uint16_t)(position + i + 1), __ATOMIC_RELEASE);
     }
     return found;
 }
