@@ -10,6 +10,7 @@
 /* After it has found that a call was left waiting, it stays for this long. */
 #define STAY_NS (100 * PATIENCE_NS)
 
+/* The caller may free the call from here on. */
 static void publish(struct posted_call *posted, int status)
 {
     struct runtime *runtime = posted->runtime;
@@ -39,14 +40,14 @@ static void on_done(struct call *call, int status)
     struct posted_call *posted = call->owner;
     struct runtime *runtime = posted->runtime;
 
+    if (call->kind == CALL_JOIN && status == 0)
+        runtime->linger_ns = FAILURE_LINGER_NS;
     if (status < 0)
         STAILQ_INSERT_TAIL(&runtime->failed, call, queued);
     else if (call->kind == CALL_LEAVE)
         endpoint_say_goodbye(executor_endpoint(runtime->executor));
     else
         finish(posted, 0);
-    if (call->kind == CALL_JOIN && status == 0)
-        runtime->linger_ns = FAILURE_LINGER_NS;
 }
 
 /* Returns when there is next something in the mailbox to do. */

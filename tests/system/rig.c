@@ -15,12 +15,16 @@ void rig_pause(void)
     usleep(PAUSE_US);
 }
 
+const char *rig_build(void)
+{
+    return getenv("WEFT_TEST_BUILD") ?: WEFT_BUILD_DIR;
+}
+
 void rig_start(const char *arguments)
 {
     const char *dir = format_text("%s/panel", scratch_folder());
-    const char *command = format_text("exec '%s/weft-switchd' --dir %s %s 2>>%s/log",
-                                      getenv("WEFT_TEST_DAEMON_BUILD") ?: WEFT_BUILD_DIR, dir,
-                                      arguments, scratch_folder());
+    const char *command = format_text("exec '%s/weft-switchd' --dir %s %s 2>>%s/log", rig_build(),
+                                      dir, arguments, scratch_folder());
     struct error err;
     pid_t child = fork();
 

@@ -18,10 +18,10 @@
 
 extern struct daemon_client rig;
 
-/*
- * Starts weft-switchd with these arguments, connects `rig`, and sets WEFT_DIR for run().
- * WEFT_TEST_DAEMON_BUILD may name another build folder to take the daemon from.
- */
+/* The build folder that the daemon comes from. WEFT_TEST_BUILD may name a sanitized one. */
+const char *rig_build(void);
+
+/* Starts weft-switchd with these arguments, connects `rig`, and sets WEFT_DIR for run(). */
 void rig_start(const char *arguments);
 void rig_start_file(const char *fabric_text);
 void rig_kill(void);

@@ -1,5 +1,6 @@
 /* libweft under programs that run live. tests/programs/library/ holds what each rank does. */
 #include "tests/support/ranks.h"
+#include "tests/system/rig.h"
 
 #define EVERY_SCENARIO "same-bits point-to-point requests alltoallv barrier threads"
 #define SCENARIO_COUNT 6
@@ -34,6 +35,21 @@ Test(library, requests_messages_and_threads_work_over_relays)
 {
     assert_reports(run_on_ranks("ring:5 --one-way", "library-rank " EVERY_SCENARIO), "ok\n",
                    5 * SCENARIO_COUNT);
+}
+
+/* CI runs this under ThreadSanitizer as well. */
+Test(library_threads, requests_and_threads_work_where_callers_poll_for_themselves)
+{
+    rig_start("complete:3 --rate unlimited");
+    assert_reports(run("weft exec all -- '%s/tests/programs/library/library-rank' " EVERY_SCENARIO,
+                       rig_build()),
+                   "ok\n", 3 * SCENARIO_COUNT);
+}
+
+Test(library, a_request_moves_on_when_a_caller_stops_polling)
+{
+    assert_reports(run_on_ranks("complete:3 --rate unlimited", "library-rank unattended"), "ok\n",
+                   3);
 }
 
 Test(library, bad_arguments_are_refused_and_do_no_harm)

@@ -17,6 +17,7 @@ static const struct {
     {"alltoallv", scenario_alltoallv},
     {"barrier", scenario_barrier},
     {"threads", scenario_threads},
+    {"unattended", scenario_unattended},
     {"huge", scenario_huge},
     {"bad-arguments", scenario_bad_arguments},
     {"disagree", scenario_disagree},

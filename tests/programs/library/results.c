@@ -267,6 +267,27 @@ int scenario_threads(const struct rank *rank)
     return 0;
 }
 
+/* After short calls that their caller has polled, a request moves on with no help from it. */
+int scenario_unattended(const struct rank *rank)
+{
+    for (int round = 0; round < 3; round++) {
+        int64_t give_up_at = clock_now() + 30 * NS_PER_S;
+        struct weft_request *request;
+        int32_t one = 1;
+        int32_t sum = 0;
+
+        for (int i = 0; i < THREAD_ROUNDS; i++)
+            REQUIRE(weft_barrier(rank->comm, NULL) == 0);
+        REQUIRE(weft_allreduce(rank->comm, &one, &sum, 1, WEFT_INT32, WEFT_SUM, &request) == 0);
+        while (*(volatile int32_t *)&sum != rank->size) {
+            REQUIRE(clock_now() < give_up_at);
+            usleep(1000);
+        }
+        REQUIRE(weft_wait(request) == 0);
+    }
+    return 0;
+}
+
 /* More elements than 32 bits can count. */
 int scenario_huge(const struct rank *rank)
 {
