@@ -31,9 +31,10 @@ FAULTS = ["none", "loss", "cut", "none", "loss", "cut", "kill"]
 HANG_S = 60
 CUT_S = 0.3
 RESTARTS_FROM = 0.9
-# By how much the last third of a process's samples may top the rest. Shared pages are the ranks'
-# frame buffers, which count once they are first touched: a deeper queue touches more of them.
-GROWTH_ALLOWED = {"private RSS, KiB": 1024, "shared RSS, KiB": 8192, "descriptors": 0, "mappings": 4}
+# By how much the last third of a process's samples may top the rest. Shared pages are
+# the ranks' frame buffers, which count once they are touched: a deeper queue touches more of them.
+GROWTH_ALLOWED = {"private RSS, KiB": 1024, "shared RSS, KiB": 8192, "descriptors": 0,
+                  "mappings": 4}
 
 
 class Failure(Exception):
