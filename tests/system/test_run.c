@@ -295,3 +295,16 @@ Test(run, mpirun_starts_jobs_on_a_testbed_with_an_external_panel)
     cr_assert(json_is_null(json_object_get(json_array_get(runs, 0), "frames_lost")));
     cr_assert_str_eq(run("cat lone").out, "n2\n");
 }
+
+Test(run, remote_ranks_are_stopped_for_another_job_and_go_on_later)
+{
+    require_root();
+    write_jobs("- {model: resnet18, workers: 3, iterations: 20}\n"
+               "- {model: resnet18, workers: 2, arrival: 100ms, iterations: 2}\n");
+
+    json_t *runs =
+        run_checked("jobs.yaml --hosts 3 --policy las --slot 200ms --transport tcp " LIVE, 0);
+
+    assert_exact(runs, "tcp");
+    cr_assert_geq(json_array_size(json_object_get(job_at(runs, 0), "spans")), 2);
+}
