@@ -27,7 +27,8 @@ struct reader {
 static void cut_comment(char *line)
 {
     for (char *at = line; (at = strpbrk(at, "#%{")); at++) {
-        if (*at == '{' || ((at == line || strchr(PADDING ",;", at[-1])) && !text_is_cell_error(at))) {
+        if (*at == '{' ||
+            ((at == line || strchr(PADDING ",;", at[-1])) && !text_is_cell_error(at))) {
             *at = '\0';
             return;
         }
@@ -73,9 +74,9 @@ static enum column column_named(const char *field)
         const char *name;
         enum column column;
     } headings[] = {
-        {"from", COLUMN_FROM},      {"source", COLUMN_FROM},    {"src", COLUMN_FROM},
-        {"to", COLUMN_TO},          {"target", COLUMN_TO},      {"destination", COLUMN_TO},
-        {"dest", COLUMN_TO},        {"dst", COLUMN_TO},         {"rate", COLUMN_RATE},
+        {"from", COLUMN_FROM},      {"source", COLUMN_FROM},     {"src", COLUMN_FROM},
+        {"to", COLUMN_TO},          {"target", COLUMN_TO},       {"destination", COLUMN_TO},
+        {"dest", COLUMN_TO},        {"dst", COLUMN_TO},          {"rate", COLUMN_RATE},
         {"bandwidth", COLUMN_RATE}, {"latency", COLUMN_LATENCY}, {"delay", COLUMN_LATENCY},
     };
 

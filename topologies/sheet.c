@@ -130,7 +130,8 @@ static int parse(const char *path, const char *text, uint32_t rows_max, struct s
     csv_set_delim(&parser, (unsigned char)sheet->delimiter);
     for (size_t length; !reader.failure && (length = line_length(text)) > 0; text += length) {
         /* A lone # in the corner heads a column of labels. */
-        bool is_comment = text[0] == '#' && (text[1] == ' ' || text[1] != sheet->delimiter) && !text_is_cell_error(text);
+        bool is_comment = text[0] == '#' && (text[1] == ' ' || text[1] != sheet->delimiter) &&
+                          !text_is_cell_error(text);
 
         reader.line++;
         if (!reader.row_line && !is_comment && !strchr("\r\n", text[strspn(text, " \t")]))

@@ -227,7 +227,8 @@ static bool slowed_local_ranks(struct live_runner *live, const json_t *status)
 
     evidence->cores = 1; /* it has no CPU time to share among them: jobs overlap */
     evidence->hop_delay_ns =
-        (double)status_count(daemon, "late_total_ns") / fmax((double)status_count(daemon, "releases"), 1) +
+        (double)status_count(daemon, "late_total_ns") /
+            fmax((double)status_count(daemon, "releases"), 1) +
         (double)(ranks->cpu_ns + ranks->wait_ns) / fmax((double)ranks->turns, 1) +
         ((double)status_count(daemon, "cpu_ns") + (double)status_count(daemon, "run_queue_ns")) /
             fmax((double)status_count(daemon, "turns"), 1);

@@ -318,4 +318,5 @@ static void command_close(struct trainer *trainer)
     free(session);
 }
 
-const struct trainer_ops command_trainer = {command_admit, command_train, command_fabric_text, command_close};
+const struct trainer_ops command_trainer = {command_admit, command_train, command_fabric_text,
+                                            command_close};
