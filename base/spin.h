@@ -10,7 +10,8 @@
 
 #include "base/clock.h"
 
-#define SPIN_SHORT_WAIT_NS (200 * NS_PER_US)
+/* Above a short call's time among sleepers, or they would never start to spin. */
+#define SPIN_SHORT_WAIT_NS (500 * NS_PER_US)
 #define SPIN_SHORT_WAITS_NEEDED 4U
 /* Giving way to a busy program loses a whole time slice, where a sleeper would have been woken. */
 #define SPIN_LOST_TURN_NS NS_PER_MS

@@ -4,7 +4,7 @@
 #include <sys/eventfd.h>
 
 /* Calls that take longer than this are limited by copying, and spinning only takes a core. */
-#define BRIEF_NS (5 * SPIN_SHORT_WAIT_NS)
+#define BRIEF_NS (2 * SPIN_SHORT_WAIT_NS)
 /* How long the rank's thread leaves the rank unpolled, in case another call comes. */
 #define PATIENCE_NS NS_PER_MS
 /* After it has found that a call was left waiting, it stays for this long. */

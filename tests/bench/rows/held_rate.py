@@ -17,8 +17,8 @@ TCP_HEADER_BYTES = 14 + 40 + 32  # Ethernet, IPv6, and TCP with timestamps
 TCP_PAYLOAD_SHARE = (MTU + 14 - TCP_HEADER_BYTES) / (MTU + 14)
 OUT_OF_REACH_GBPS = 400
 HALVINGS = 4
-JUMBO_RINGS = {"jumbo_slots": ("256,256", "256,64", "128,32", "32,32")}
-JUMBO_FOUND = {16: {"jumbo_slots": "128,32"}}
+JUMBO_RINGS = {"jumbo_slots": ("256,256", "256,64", "128,16", "32,32")}
+JUMBO_FOUND = {16: {"jumbo_slots": "128,16"}}
 # By circuits: a fabric, a collective that fills them all, its size, and each one's share of that.
 # The sizes are large enough that a call's start and end take little of the 3%.
 RANK_LOADS = {1: ("complete:2", "broadcast", 128 * MIB, 1),
