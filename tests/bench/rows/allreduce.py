@@ -37,7 +37,7 @@ def compare(plan, ranks, size, calls_per_s, algorithm):
                          lambda settings: 1e6 / mpi_us(settings), algorithm=algorithm)
     # Loopback joins every pair of ranks too.
     with daemon(f"complete:{ranks}", *UNSHAPED) as folder:
-        return plan.alternate(5, lambda: perf_us(folder, size, warm_ups, calls, "-z", 2),
+        return plan.alternate(9, lambda: perf_us(folder, size, warm_ups, calls, "-z", 2),
                               lambda: mpi_us(best))
 
 
