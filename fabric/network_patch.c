@@ -67,8 +67,14 @@ static void configure(struct network *network, uint32_t index)
 
     if (link->frame_ns)
         limit += (uint64_t)(link->latency_ns / link->frame_ns);
+    /*
+     * Windows grow with the read-ahead. A lossless switch's room must too, or it would hold up its
+     * senders at one dilation and not at another.
+     */
     if (fabric_is_switch(network->fabric, circuit->from.node))
-        limit += settings->buffer_bytes / settings->mtu;
+        limit += settings->buffer_bytes
+                     ? settings->buffer_bytes / settings->mtu
+                     : PIPE_SPARE_FRAMES * (link->depth_frames - LINK_DEPTH_MIN) / LINK_DEPTH_MIN;
     pipe->limit = (uint32_t)MIN(limit, PIPE_FRAMES_MAX);
     pipe->to = circuit->to;
 }

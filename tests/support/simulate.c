@@ -7,7 +7,8 @@
 
 struct sim_outcome simulate(const struct sim_case *wanted)
 {
-    const struct engine_options options = {wanted->warmup, 1, .check = wanted->check, .seed = 1};
+    const struct engine_options options = {wanted->warmup, 1, .check = wanted->check, .seed = 1,
+                                           .dilation = wanted->dilation};
     uint32_t circuits = wanted->fabric->circuit_count;
     struct workshop workshop = {wanted->fabric, wanted->costs, wanted->traffic};
     struct sim_outcome outcome = {0};

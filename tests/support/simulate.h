@@ -12,6 +12,7 @@ struct sim_case {
     struct cluster_faults faults;
     bool check;
     uint32_t warmup;
+    double dilation; /* whose queues it has; 0 for the shortest */
 };
 
 struct sim_outcome {

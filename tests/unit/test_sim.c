@@ -186,3 +186,19 @@ Test(sim, a_stream_longer_than_its_sequence_numbers_survives_loss)
     cr_assert_eq(outcome.wrong, 0);
     fabric_free(fabric);
 }
+
+Test(sim, a_lossless_switch_holds_senders_up_no_more_with_the_queues_of_a_low_dilation)
+{
+    struct fabric *fabric = load_fabric("fattree:16");
+    struct sim_case tree = {fabric,
+                            {COLLECTIVE_ALLREDUCE, ALGO_TREE, WEFT_FLOAT, WEFT_SUM, 64 << 20}};
+    double shortest_ns = simulate(&tree).time_ns;
+
+    tree.dilation = 200;
+
+    double deep_ns = simulate(&tree).time_ns;
+
+    cr_assert_neq(deep_ns, shortest_ns);
+    cr_assert_float_eq(deep_ns / shortest_ns, 1, 0.03);
+    fabric_free(fabric);
+}
