@@ -1,4 +1,4 @@
-#!/usr/bin/env python3
+#!/usr/bin/python3
 """Stock programs in namespaces: iperf3 and ping against the circuit, and PyTorch DDP over Gloo.
 
 Usage, as root with weft on the PATH: unmodified.py iperf3|ping|torch

@@ -11,7 +11,8 @@
 #define SMALL_FRAME 64U
 #define PROBE_INTERVAL_US 10
 #define DELAY_SAMPLES 1001
-#define IDLE_BEFORE_SAMPLE_US 200
+/* Longer than the daemon polls on for. */
+#define IDLE_BEFORE_SAMPLE_US 2000
 #define PATIENCE_S 30
 
 static uint64_t drain(struct vhost_client *client)
