@@ -10,16 +10,16 @@
 #include "switchd/tap.h"
 
 /* Room in a client's ring wakes nobody, so a full one is tried again after this. */
-#define RETRY_NS (15 * NS_PER_US)
+#define RETRY_NS (50 * NS_PER_US)
 /* A sleep and a wake-up cost more than waiting awake for this long. */
 #define AWAKE_NS (5 * NS_PER_US)
 /* While there is work, idle ports are asked after this often. */
 #define WAKEUP_CHECK_NS (20 * NS_PER_US)
 #define WAKEUPS_MAX 64
 #define UNHURRIED_NS (100 * NS_PER_US)
-#define BULK_BYTES (128U << 10)
 /* A worker that moves more than this in a span has no time to copy frames twice. */
 #define LOADED_BYTES (12U << 20)
+#define BULK_BYTES (1U << 20)
 #define LOAD_SPAN_NS (4 * NS_PER_MS)
 
 /*
@@ -158,7 +158,7 @@ static void send_burst(struct worker *worker, struct source *source, struct pack
         tap_record(&port->taps[FROM_CLIENT], packets, count, now);
     network_send(worker->network, port->circuit, (void **)packets, lengths, count, now);
     /* Clients that move this much have a use for the core, and a busy link is in no hurry. */
-    if (bytes > BULK_BYTES || source->busy_until - now > UNHURRIED_NS)
+    if (worker->span_bytes > BULK_BYTES || source->busy_until - now > UNHURRIED_NS)
         spin_stop(&worker->spin);
     source->sent_at = now;
     worker->has_worked = true;
