@@ -2,6 +2,7 @@ executor_sources = files(
   'call.c',
   'executor.c',
   'layout.c',
+  'payload.c',
   'pipeline.c',
 )
 

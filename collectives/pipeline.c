@@ -3,57 +3,16 @@
  * first may move, and its chunk's, where it trails the earlier ones slice by slice. So slices are
  * reduced in the schedule's order, never in order of arrival.
  */
-#include "collectives/executor_state.h"
+#include "collectives/open_step.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"
-#include "collectives/kernels/far_copy.h"
 
 /* Beyond two of its widest rounds, a call opens this many steps. */
 #define LOOK_AHEAD_STEPS 64U
-
-/* A result this large will have left the cache before the program reads it. */
-#define FAR_RESULT_BYTES (4U << 20)
-
-struct open_step {
-    struct stream *stream;
-    struct open_step *next_in_stream;
-    struct open_step *earlier; /* on the same chunk */
-    struct open_step *later;
-    struct chunk_state *chunk;
-    enum step_kind kind;
-    bool converts; /* the source is an average's input */
-    const char *source;
-    char *target;
-    uint64_t bytes; /* on the fabric */
-    uint64_t slices;
-    uint64_t slices_done;
-    uint64_t signature_count;
-    /* A send's next slices, still in the frames that they arrived in. */
-    struct frame_queue adopted;
-    uint32_t adopted_count;
-};
-
-/* One direction of a channel. */
-struct stream {
-    struct open_step *first;
-    struct open_step *last;
-    struct call_queue *queue;
-    struct channel *channel;
-    uint32_t peer;
-    bool is_unsettled;
-    enum {
-        REDUCTION_NONE,
-        REDUCTION_RUNNING,
-        REDUCTION_DONE
-    } reduction;
-    int64_t reduced_at;
-    STAILQ_ENTRY(stream) reducing;
-    struct stream *next; /* of the executor's */
-};
 
 static void wake(const struct open_step *step)
 {
@@ -240,21 +199,6 @@ static struct frame_tag signature_of(const struct open_step *step)
     return (struct frame_tag){{step->signature_count, step->stream->queue->signature.words[1]}};
 }
 
-/* This rank's side of the slice at @p offset, in the type that crosses the fabric. */
-static const void *own_slice(const struct open_step *step, uint64_t offset, uint32_t bytes)
-{
-    const struct call_queue *queue = step->stream->queue;
-    const struct layout *layout = &queue->layout;
-    size_t wire_size = layout->reduction.wire_size;
-
-    if (!step->converts)
-        return step->source + offset;
-    layout->reduction.prepare(queue->executor->converted,
-                              step->source + offset / wire_size * layout->element_bytes,
-                              bytes / wire_size, layout->ranks);
-    return queue->executor->converted;
-}
-
 bool pipeline_offer(void *sender, struct slice_run *run)
 {
     const struct stream *stream = sender;
@@ -273,7 +217,8 @@ bool pipeline_offer(void *sender, struct slice_run *run)
     run->frames = step->adopted_count ? &step->adopted : NULL;
     if (run->frames)
         run->count = MIN(run->count, step->adopted_count);
-    run->payload = executor->has_payload && run->bytes ? own_slice(step, offset, run->bytes) : NULL;
+    run->payload =
+        executor->has_payload && run->bytes ? step_own_slice(step, offset, run->bytes) : NULL;
     run->tag = signature_of(step);
     run->is_last = !step->next_in_stream && step->slices_done + run->count == step->slices;
     return true;
@@ -323,52 +268,6 @@ int64_t pipeline_time_reductions(struct executor *executor)
     return executor->now;
 }
 
-/* If the chunk's next step sends this slice on, gives it the frame, and returns the payload. */
-static void *pass_on(const struct open_step *step, uint64_t slice, struct frame *frame)
-{
-    struct open_step *send = step->later;
-
-    if (!send || send->kind != STEP_SEND || send->slices_done + send->adopted_count != slice)
-        return NULL;
-    frame = endpoint_adopt(step->stream->queue->executor->endpoint, frame);
-    if (!frame)
-        return NULL;
-    frame_queue_push(&send->adopted, frame);
-    send->adopted_count++;
-    return frame_payload(frame);
-}
-
-/* In place, the target has just been read, and is in the cache already. */
-static void write_target(const struct open_step *step, bool is_read_again, uint64_t offset,
-                         const void *from, uint32_t bytes)
-{
-    const struct layout *layout = &step->stream->queue->layout;
-
-    if (!is_read_again && layout->send != layout->recv &&
-        layout->call->count * layout->element_bytes >= FAR_RESULT_BYTES)
-        far_copy(step->target + offset, from, bytes);
-    else
-        memcpy(step->target + offset, from, bytes);
-}
-
-static void store_slice(const struct open_step *step, uint64_t slice, struct frame *frame,
-                        uint32_t bytes)
-{
-    const struct call_queue *queue = step->stream->queue;
-    const struct reduction *reduction = &queue->layout.reduction;
-    uint64_t offset = slice * queue->executor->slice_bytes;
-    void *passed = pass_on(step, slice, frame);
-    void *payload = passed ? passed : frame_payload(frame);
-    const struct open_step *next_user = passed ? step->later->later : step->later;
-
-    if (step->kind == STEP_REDUCE)
-        reduction->combine(passed ? passed : step->target + offset, own_slice(step, offset, bytes),
-                           payload, bytes / reduction->wire_size);
-    /* A partial result that is sent on and then replaced need never be in the buffer. */
-    if (step->kind == STEP_RECEIVE || (passed && !(next_user && next_user->kind == STEP_RECEIVE)))
-        write_target(step, next_user != NULL, offset, payload, bytes);
-}
-
 uint32_t pipeline_consume(void *receiver, struct frame *const *frames, uint32_t count)
 {
     struct stream *stream = receiver;
@@ -400,7 +299,7 @@ uint32_t pipeline_consume(void *receiver, struct frame *const *frames, uint32_t 
         count = 1;
     }
     for (uint32_t i = 0; executor->has_payload && bytes && i < count; i++)
-        store_slice(step, step->slices_done + i, frames[i], bytes);
+        step_store_slice(step, step->slices_done + i, frames[i], bytes);
     finish_slices(step, count);
     return count;
 }

@@ -302,7 +302,6 @@ static void relay(struct endpoint *endpoint, struct frame *frame)
         endpoint_release(endpoint, frame);
         return;
     }
-    endpoint->counters.relayed++;
     /* A probe keeps its place behind the data that it asks about. */
     if (frame_kind(frame) > FRAME_PROBE) {
         port_send_urgent(endpoint, flow->port, frame);

@@ -71,7 +71,6 @@ struct endpoint_config {
 
 struct endpoint_counters {
     uint64_t retransmits;
-    uint64_t relayed;
     uint64_t dropped_duplicate;
     uint64_t dropped_foreign; /* another job's, malformed, or not Weft's at all */
     uint64_t dropped_relay_full;

@@ -7,6 +7,7 @@
 #include "controller/engines/work.h"
 #include "fabric/network.h"
 #include "fabric/panel.h"
+#include "nic/endpoint.h"
 
 #define DILATION_AUTO 0.0
 
@@ -47,6 +48,7 @@ struct measurement {
     struct call_log *calls; /* NULL, unless they are wanted; the model has no ranks to log */
     double dilation;
     bool is_checked;
+    bool has_rank_drops;
     bool has_queues;      /* so that peak_queue_bytes and drops are known */
     bool sees_only_hosts; /* so that the bytes that leave a packet switch are not */
     /* These count the warm-up too. */
@@ -55,11 +57,22 @@ struct measurement {
     uint64_t retransmits;
     uint64_t drops[DROP_REASONS];
     uint64_t nic_drops;
+    struct endpoint_counters rank_drops; /* only its drops are summed */
 
     bool host_limited;
     double host_delay_share; /* how much of the time the evidence lays on this machine */
     double cpu_share;        /* of the cores that it may use */
 };
+
+static inline void measurement_add_counters(struct measurement *measurement,
+                                            struct endpoint_counters counters)
+{
+    measurement->has_rank_drops = true;
+    measurement->retransmits += counters.retransmits;
+    measurement->rank_drops.dropped_duplicate += counters.dropped_duplicate;
+    measurement->rank_drops.dropped_foreign += counters.dropped_foreign;
+    measurement->rank_drops.dropped_relay_full += counters.dropped_relay_full;
+}
 
 /* Records what one host was delivered by each of the others. */
 static inline void measurement_note_delivered(const struct measurement *measurement,

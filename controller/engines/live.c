@@ -205,7 +205,7 @@ static int iterate(struct live *live, struct trial *trial, bool is_timed, struct
         rc = crew_order(&live->crew, order, err);
     }
     for (uint32_t rank = 0; rank < live->crew.size && rc == 0; rank++) {
-        measurement->retransmits += live->crew.replies[rank].counters.retransmits;
+        measurement_add_counters(measurement, live->crew.replies[rank].counters);
         measurement->wrong += live->crew.replies[rank].wrong;
         measurement_note_delivered(measurement, trial->work, rank,
                                    live->crew.replies[rank].delivered);

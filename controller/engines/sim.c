@@ -91,8 +91,8 @@ static int run(struct simulation *sim, const struct engine_options *options,
     }
     read_circuits(sim, measurement);
     for (uint32_t host = 0; host < sim->fabric->hosts; host++)
-        measurement->retransmits +=
-            endpoint_take_counters(cluster_endpoint(sim->cluster, host)).retransmits;
+        measurement_add_counters(measurement,
+                                 endpoint_take_counters(cluster_endpoint(sim->cluster, host)));
     for (size_t reason = 0; reason < DROP_REASONS; reason++)
         measurement->drops[reason] = network_totals(cluster_network(sim->cluster))->drops[reason];
     measurement->dilation = 1;

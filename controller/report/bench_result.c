@@ -84,6 +84,14 @@ static void describe_run(json_t *object, const struct bench_result *result)
                         count_if(ran && measurement->is_checked, measurement->wrong));
     json_object_set_new(object, "frames", count_if(ran, measurement->frames));
     json_object_set_new(object, "retransmits", count_if(ran, measurement->retransmits));
+    json_object_set_new(object, "rank_drops",
+                        ran && measurement->has_rank_drops
+                            ? json_pack("{s:o, s:o, s:o}", "duplicate",
+                                        count(measurement->rank_drops.dropped_duplicate), "foreign",
+                                        count(measurement->rank_drops.dropped_foreign),
+                                        "relay_full",
+                                        count(measurement->rank_drops.dropped_relay_full))
+                            : json_null());
     json_object_set_new(object, "nic_drops", count_if(has_evidence, measurement->nic_drops));
     json_object_set_new(object, "host_limited", json_boolean(ran && measurement->host_limited));
     json_object_set_new(object, "host_delay_share",

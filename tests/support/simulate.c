@@ -22,6 +22,7 @@ struct sim_outcome simulate(const struct sim_case *wanted)
     outcome.status = sim_measure(&options, &work, &wanted->faults, &measurement, &outcome.error);
     outcome.wrong = measurement.wrong;
     outcome.frames = measurement.frames;
+    outcome.duplicates = measurement.rank_drops.dropped_duplicate;
     outcome.retransmits = measurement.retransmits;
     memcpy(outcome.drops, measurement.drops, sizeof(outcome.drops));
     for (uint32_t i = 0; i < circuits; i++) {

@@ -23,6 +23,7 @@ struct sim_outcome {
     uint64_t wrong;
     uint64_t frames;
     uint64_t retransmits;
+    uint64_t duplicates;
     uint64_t peak_queue_bytes; /* on any circuit */
     uint64_t drops[DROP_REASONS];
     uint32_t circuits_used; /* by more than acknowledgements would need */

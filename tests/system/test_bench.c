@@ -30,6 +30,7 @@ Test(bench, live_is_exact_loses_nothing_and_never_beats_the_bound)
         cr_assert(json_is_true(json_object_get(result, "measured")));
         cr_assert_eq(json_number_at(result, "wrong"), 0);
         cr_assert_eq(json_number_at(result, "retransmits"), 0);
+        cr_assert_eq(json_number_at(json_object_get(result, "rank_drops"), "duplicate"), 0);
         cr_assert_eq(json_array_size(times), 2);
         for (size_t at = 0; at < 2; at++)
             cr_assert_geq(json_number_value(json_array_get(times, at)),

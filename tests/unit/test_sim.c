@@ -183,6 +183,7 @@ Test(sim, a_stream_longer_than_its_sequence_numbers_survives_loss)
 
     assert_ok(outcome.status, outcome.error);
     cr_assert_gt(outcome.frames, 2 * 65536);
+    cr_assert_gt(outcome.duplicates, 0);
     cr_assert_eq(outcome.wrong, 0);
     fabric_free(fabric);
 }
