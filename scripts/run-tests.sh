@@ -4,5 +4,6 @@
 set -euo pipefail
 
 echo "$*"
-# Criterion gives the reason for a skip only among its verbose lines.
-"$@" --verbose 2>&1 | grep --line-buffered -Ev '^\[(RUN |PASS)\]|^\[====\] Running|^\[----\] Criterion'
+# Criterion gives the reason for a skip only among its verbose lines. A filter "disables" tests.
+"$@" --verbose 2>&1 |
+    grep --line-buffered -Ev '^\[(RUN |PASS)\]|^\[====\] Running|^\[----\] Criterion|Test is disabled$'

@@ -172,7 +172,8 @@ static void mend_ports(struct dpdk *dpdk)
         if (virtio_port_is_up(&dpdk->ports[i]))
             continue;
         detach(dpdk, &dpdk->ports[i]);
-        dpdk->transport.is_down |= attach(dpdk, &dpdk->ports[i], &ignored) < 0;
+        dpdk->transport.is_down |=
+            !virtio_port_is_served(&dpdk->ports[i]) || attach(dpdk, &dpdk->ports[i], &ignored) < 0;
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <rte_dev.h>
@@ -75,6 +76,26 @@ static int start(struct virtio_port *port, struct rte_mempool *pool)
         return rc;
     port->interrupt_fd = rte_eth_dev_rx_intr_ctl_q_get_fd(port->ethdev, 0);
     return port->interrupt_fd < 0 ? -EIO : rte_eth_dev_rx_intr_disable(port->ethdev, 0);
+}
+
+bool virtio_port_is_served(const struct virtio_port *port)
+{
+    /* vhost-user's first question: the request, the protocol's version, and no payload. */
+    const uint32_t get_features[] = {1, 1, 0};
+    char answer[sizeof(get_features) + sizeof(uint64_t)];
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    int daemon = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    if (daemon < 0)
+        return false;
+    memcpy(address.sun_path, port->socket_path, sizeof(address.sun_path));
+
+    bool answers = connect(daemon, (const struct sockaddr *)&address, sizeof(address)) == 0 &&
+                   send(daemon, get_features, sizeof(get_features), MSG_NOSIGNAL) > 0 &&
+                   recv(daemon, answer, sizeof(answer), MSG_WAITALL) == sizeof(answer);
+
+    close(daemon);
+    return answers;
 }
 
 int virtio_port_attach(struct virtio_port *port, struct rte_mempool *pool, struct error *err)

@@ -26,6 +26,12 @@ int virtio_port_init(struct virtio_port *port, uint32_t number, const char *dir,
 /* The size of each ring, for a process with this many ports. */
 uint16_t virtio_ring_frames(uint32_t ports);
 
+/*
+ * Whether a daemon answers there and would take this client. DPDK 22.11 leaks five descriptors
+ * each time that one does not, so ask before trying again and again.
+ */
+bool virtio_port_is_served(const struct virtio_port *port);
+
 /* One try. */
 int virtio_port_attach(struct virtio_port *port, struct rte_mempool *pool, struct error *err);
 void virtio_port_detach(struct virtio_port *port);

@@ -90,3 +90,25 @@ Test(daemon_allreduce, a_job_comes_and_goes_beside_another)
     assert_exact("second");
     cr_assert_eq(rig_drops("dark"), 0);
 }
+
+Test(daemon_allreduce, a_rank_that_is_turned_away_again_and_again_leaks_nothing)
+{
+    rig_start("complete:2");
+    scratch_file("refuse.py", "import os, socket\n"
+                              "os.unlink('panel/h0.0.sock')\n"
+                              "port = socket.socket(socket.AF_UNIX)\n"
+                              "port.bind('panel/h0.0.sock')\n"
+                              "port.listen()\n"
+                              "for _ in range(5):\n"
+                              "    port.accept()[0].close()\n");
+
+    struct outcome outcome = run(
+        "weft exec all -- sh -c 'echo $$ >pid$WEFT_RANK; exec weft-perf -b 8 -e 8 -N 0' >rows & "
+        "until grep -q float rows; do sleep 0.05; done; "
+        "descriptors() { ls /proc/$(<pid0)/fd | wc -l; }; before=$(descriptors); "
+        "kill -KILL %d; python3 refuse.py && echo $(($(descriptors) - before)); kill $!; wait",
+        rig.pid);
+
+    cr_assert_str_not_empty(outcome.out, "%s", outcome.err);
+    cr_assert_leq(strtol(outcome.out, NULL, 10), 0);
+}
