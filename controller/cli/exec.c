@@ -10,6 +10,7 @@
 #include "controller/daemon/supervisor.h"
 #include "controller/hosts/command.h"
 #include "controller/hosts/hosts.h"
+#include "fabric/addresses.h"
 #include "fabric/shard.h"
 #include "nic/endpoint.h"
 #include "switchd/protocol.h"
@@ -97,6 +98,9 @@ static int offer_remote_shell(struct error *err)
     snprintf(agent, sizeof(agent), "%s shell", program);
     /* Open MPI 4 reads the first, and 5 the second. */
     if (setenv("OMPI_MCA_plm_rsh_agent", agent, 0) || setenv("PRTE_MCA_plm_ssh_agent", agent, 0))
+        return error_no_memory(err);
+    /* Open MPI 5 hangs when two hosts pair up their several interfaces differently. */
+    if (setenv("OMPI_MCA_btl_tcp_if_include", port_interface(0).text, 0))
         return error_no_memory(err);
     return 0;
 }

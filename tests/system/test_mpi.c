@@ -51,9 +51,10 @@ Test(mpi, without_a_fabric_everything_passes_and_the_shim_says_so)
 
 Test(mpi, more_ranks_than_hosts_is_an_error)
 {
-    struct outcome outcome =
-        run_on_fabric("ring:2", "weft exec --dir d h0 -- " MPIRUN WITH_SHIM "-n 3 mpi-program");
+    /* Open MPI 5 may drop what a rank printed just before it aborted. */
+    struct outcome outcome = run_on_fabric("ring:2", "weft exec --dir d h0 -- " MPIRUN WITH_SHIM
+                                                     "-n 3 sh -c 'exec mpi-program 2>>errors'");
 
     cr_assert_neq(outcome.status, 0);
-    assert_contains(outcome.err, "is 2, but the fabric's ranks are 0 to 1");
+    assert_contains(run("cat errors").out, "is 2, but the fabric's ranks are 0 to 1");
 }
