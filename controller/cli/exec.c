@@ -99,8 +99,12 @@ static int offer_remote_shell(struct error *err)
     /* Open MPI 4 reads the first, and 5 the second. */
     if (setenv("OMPI_MCA_plm_rsh_agent", agent, 0) || setenv("PRTE_MCA_plm_ssh_agent", agent, 0))
         return error_no_memory(err);
-    /* Open MPI 5 hangs when two hosts pair up their several interfaces differently. */
-    if (setenv("OMPI_MCA_btl_tcp_if_include", port_interface(0).text, 0))
+    /*
+     * Open MPI 5 hangs when two hosts pair up their several interfaces differently. Given one, it
+     * must not ask the kernel, or it gives up on hosts whose route leaves by another.
+     */
+    if (setenv("OMPI_MCA_btl_tcp_if_include", port_interface(0).text, 0) ||
+        setenv("OMPI_MCA_reachable", "^netlink", 0))
         return error_no_memory(err);
     return 0;
 }
