@@ -73,13 +73,21 @@ static void make_call(struct forwarder *forwarder, const struct call *call)
         worker_interrupt(forwarder->threads[i].worker);
     while (sem_wait(&forwarder->call_done) != 0)
         continue;
-    forwarder->call = NULL;
     pthread_mutex_unlock(&forwarder->callers);
 }
 
 void forwarder_call(struct forwarder *forwarder, forwarder_fn *work, void *argument)
 {
     make_call(forwarder, &(struct call){work, argument});
+}
+
+/* The next of @p cores above @p core; -1 if there is none. */
+static int next_core(const cpu_set_t *cores, int core)
+{
+    while (++core < CPU_SETSIZE)
+        if (CPU_ISSET((size_t)core, cores))
+            return core;
+    return -1;
 }
 
 /* @p core is negative for any. */
@@ -104,14 +112,13 @@ int forwarder_start(struct forwarder **forwarder, const cpu_set_t *cores, bool b
                     struct error *err)
 {
     struct forwarder *made = ARRAY_NEW(struct forwarder, 1);
-    uint32_t core_count = (uint32_t)CPU_COUNT(cores);
     int core = -1;
     int rc = 0;
 
     *forwarder = made;
     if (!made)
         return error_no_memory(err);
-    made->thread_count = MAX(core_count, 1);
+    made->thread_count = (uint32_t)MAX(CPU_COUNT(cores), 1);
     made->threads = ARRAY_NEW(struct thread, made->thread_count);
     if (!made->threads)
         return error_no_memory(err);
@@ -119,8 +126,7 @@ int forwarder_start(struct forwarder **forwarder, const cpu_set_t *cores, bool b
     pthread_barrier_init(&made->standstill, NULL, made->thread_count);
     sem_init(&made->call_done, 0, 0);
     for (uint32_t i = 0; i < made->thread_count && rc == 0; i++) {
-        while (core_count && (++core, !CPU_ISSET((size_t)core, cores)))
-            continue;
+        core = next_core(cores, core);
         made->threads[i].forwarder = made;
         rc = start_thread(&made->threads[i], core, busy_poll, err);
     }

@@ -21,7 +21,7 @@ struct inlet {
     uint32_t descriptors_held;
 };
 
-/* Takes a queue that has started, or a zeroed one. False when there is no memory. */
+/* Takes a queue that has started. False when there is no memory. */
 bool inlet_open(struct inlet *inlet, const struct virtqueue *queue);
 /* Every loan must have ended. */
 void inlet_close(struct inlet *inlet);

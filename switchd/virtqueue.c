@@ -41,21 +41,6 @@ bool virtqueue_start(struct virtqueue *queue)
     return true;
 }
 
-/* Where @p address is mapped, with @p length cut to the end of its region. NULL if nowhere. */
-static uint8_t *locate(const struct client_memory *memory, uint64_t address, uint64_t *length)
-{
-    for (uint32_t i = 0; i < memory->region_count; i++) {
-        const struct client_region *region = &memory->regions[i];
-        uint64_t offset = address - region->address;
-
-        if (offset < region->size) {
-            *length = MIN(*length, region->size - offset);
-            return region->mapped + offset;
-        }
-    }
-    return NULL;
-}
-
 /* A guest's buffer may run from one region into the next. */
 static bool add_spans(const struct client_memory *memory, struct vring_desc descriptor,
                       struct chain *chain)
@@ -63,7 +48,7 @@ static bool add_spans(const struct client_memory *memory, struct vring_desc desc
     for (uint64_t done = 0, length; done < descriptor.len; done += length) {
         length = descriptor.len - done;
 
-        uint8_t *bytes = locate(memory, descriptor.addr + done, &length);
+        uint8_t *bytes = client_memory_locate(memory, descriptor.addr + done, &length);
 
         if (!bytes || chain->span_count == CHAIN_SPANS_MAX)
             return false;
@@ -94,7 +79,8 @@ bool virtqueue_follow(const struct virtqueue *queue, uint16_t head, bool is_writ
         if (descriptor.flags & VRING_DESC_F_INDIRECT) {
             uint64_t table_bytes = descriptor.len;
 
-            table = (const void *)locate(&queue->memory, descriptor.addr, &table_bytes);
+            table =
+                (const void *)client_memory_locate(&queue->memory, descriptor.addr, &table_bytes);
             if (is_indirect || !table || (uintptr_t)table % _Alignof(struct vring_desc))
                 return false;
             is_indirect = true;

@@ -9,6 +9,7 @@
 #include <stddef.h>
 #include <sys/uio.h>
 
+#include "base/macros.h"
 #include "switchd/packet.h"
 
 #define CLIENT_REGIONS_MAX 8U
@@ -80,6 +81,22 @@ static inline uint16_t virtqueue_head(const struct virtqueue *queue, uint32_t po
     return READ_SHARED(queue->offered->ring[position & (queue->size - 1)]);
 }
 
+/* Where @p address is mapped, with @p length cut to the end of its region. NULL if nowhere. */
+static inline uint8_t *client_memory_locate(const struct client_memory *memory, uint64_t address,
+                                            uint64_t *length)
+{
+    for (uint32_t i = 0; i < memory->region_count; i++) {
+        const struct client_region *region = &memory->regions[i];
+        uint64_t offset = address - region->address;
+
+        if (offset < region->size) {
+            *length = MIN(*length, region->size - offset);
+            return region->mapped + offset;
+        }
+    }
+    return NULL;
+}
+
 /* The bytes of a chain that is one good descriptor with just these flags; else NULL. */
 static inline uint8_t *virtqueue_plain_bytes(const struct virtqueue *queue, uint16_t head,
                                              uint16_t flags, uint32_t *length)
@@ -90,14 +107,11 @@ static inline uint8_t *virtqueue_plain_bytes(const struct virtqueue *queue, uint
     uint64_t address = READ_SHARED(queue->descriptors[head].addr);
 
     *length = READ_SHARED(queue->descriptors[head].len);
-    for (uint32_t i = 0; i < queue->memory.region_count; i++) {
-        const struct client_region *region = &queue->memory.regions[i];
-        uint64_t offset = address - region->address;
 
-        if (offset < region->size && *length <= region->size - offset)
-            return region->mapped + offset;
-    }
-    return NULL;
+    uint64_t in_region = *length;
+    uint8_t *bytes = client_memory_locate(&queue->memory, address, &in_region);
+
+    return in_region == *length ? bytes : NULL;
 }
 
 /* An entry often holds the same as a lap before. Left alone, it stays in the client's cache. */

@@ -15,7 +15,6 @@ static void publish(struct posted_call *posted, int status)
 {
     struct runtime *runtime = posted->runtime;
 
-    posted->call.done_at = clock_now();
     pthread_mutex_lock(&runtime->lock);
     posted->status = status;
 
@@ -30,8 +29,9 @@ static void finish(struct posted_call *posted, int status)
 {
     struct runtime *runtime = posted->runtime;
 
+    posted->call.done_at = clock_now();
     runtime->running--;
-    runtime->was_brief = clock_now() - runtime->busy_since <= BRIEF_NS;
+    runtime->was_brief = posted->call.done_at - runtime->busy_since <= BRIEF_NS;
     publish(posted, status);
 }
 
