@@ -82,7 +82,7 @@ int daemon_check_ports(const struct daemon *daemon, const struct fabric *fabric,
             err,
             "%u host ports need %u open files, which is over this user's limit: raise 'ulimit -Hn'",
             needed, needed * VHOST_PORT_DESCRIPTORS + RESERVED_DESCRIPTORS);
-    if (fabric->settings.panel.kind == PANEL_EXTERNAL)
+    if (fabric_is_external(fabric))
         return error_input(err, "an external panel has no daemon: patch it with 'weft up FABRIC "
                                 "--panel external --testbed FILE'");
     if (daemon->testbed && testbed_admit(daemon->testbed, fabric, err) < 0)

@@ -22,7 +22,7 @@ static int open_rank(struct runtime *runtime, struct error *err)
     if (rc < 0)
         return rc;
     runtime->meter = meter_install(runtime->transport, config->fabric, config->rank,
-                                   config->fabric->settings.panel.kind == PANEL_EXTERNAL);
+                                   fabric_is_external(config->fabric));
     if (!runtime->meter)
         return error_no_memory(err);
     meter_set_pace(runtime->meter, pace_live(config->dilation));

@@ -23,14 +23,11 @@ enum host_track {
 void bench_timeline_add_repatch(struct timeline *timeline, const struct fabric *fabric,
                                 const struct repatch *repatch)
 {
-    timeline_add(timeline,
-                 (struct timeline_event){
-                     {TRACK_PANEL, json_string("panel")},
-                     json_string("re-patch"),
-                     .end_ns = (double)repatch->dark_ns,
-                     .is_measured = fabric->settings.panel.kind == PANEL_EXTERNAL,
-                     .details = json_pack("{s:i}", "circuits_moved", repatch->circuits_moved),
-                 });
+    struct timeline_event event = timeline_repatch(repatch, 0, (double)repatch->dark_ns);
+
+    event.is_instant = false;
+    event.is_measured = fabric_is_external(fabric);
+    timeline_add(timeline, event);
 }
 
 static struct timeline_event describe_call(const struct bench_result *result,

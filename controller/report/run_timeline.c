@@ -28,15 +28,8 @@ static void add_repatches(struct timeline *timeline, const struct run *run)
     for (size_t i = 0; i < run->repatch_count; i++) {
         const struct repatch_record *record = &run->repatches[i];
 
-        timeline_add(timeline, (struct timeline_event){
-                                   {TRACK_PANEL, json_string("panel")},
-                                   json_string("re-patch"),
-                                   (double)record->at_ns,
-                                   (double)(record->at_ns + record->repatch.dark_ns),
-                                   .is_instant = record->repatch.dark_ns == 0,
-                                   .details = json_pack("{s:i}", "circuits_moved",
-                                                        record->repatch.circuits_moved),
-                               });
+        timeline_add(timeline, timeline_repatch(&record->repatch, (double)record->at_ns,
+                                                (double)(record->at_ns + record->repatch.dark_ns)));
     }
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "fabric/panel.h"
 
 /* Viewers read times as doubles of microseconds, which after this no longer hold every nanosecond.
  */
@@ -59,6 +60,19 @@ void timeline_add(struct timeline *timeline, struct timeline_event event)
     timeline->entries[timeline->count] =
         (struct timeline_entry){event, json_array_size(timeline->groups), timeline->count};
     timeline->count++;
+}
+
+struct timeline_event timeline_repatch(const struct repatch *repatch, double start_ns,
+                                       double end_ns)
+{
+    return (struct timeline_event){
+        {0, json_string("panel")},
+        json_string("re-patch"),
+        start_ns,
+        end_ns,
+        .is_instant = repatch->dark_ns == 0,
+        .details = json_pack("{s:i}", "circuits_moved", repatch->circuits_moved),
+    };
 }
 
 static int compare_entries(const void *a, const void *b)

@@ -45,6 +45,13 @@ struct timeline {
 void timeline_start_group(struct timeline *timeline, json_t *name);
 void timeline_add(struct timeline *timeline, struct timeline_event event);
 
+struct repatch;
+
+/* A modelled event on a group's first track, which is the panel's. With no dark time, an instant.
+ */
+struct timeline_event timeline_repatch(const struct repatch *repatch, double start_ns,
+                                       double end_ns);
+
 /* Its content is a struct timeline. */
 file_writer_fn timeline_write;
 

@@ -11,17 +11,12 @@ static void add_events(struct timeline *timeline, const struct trainer *trainer,
     double lit_ns = start_ns + (double)epoch->repatch.dark_ns;
     const struct panel_settings *panel = &trainer->job->request.fabric_options.settings.panel;
 
-    if (epoch->repatch.circuits_moved)
-        timeline_add(timeline, (struct timeline_event){
-                                   {0, json_string("panel")},
-                                   json_string("re-patch"),
-                                   start_ns,
-                                   lit_ns,
-                                   .is_instant = epoch->repatch.dark_ns == 0,
-                                   .is_measured = panel->kind == PANEL_EXTERNAL,
-                                   .details = json_pack("{s:i}", "circuits_moved",
-                                                        epoch->repatch.circuits_moved),
-                               });
+    if (epoch->repatch.circuits_moved) {
+        struct timeline_event event = timeline_repatch(&epoch->repatch, start_ns, lit_ns);
+
+        event.is_measured = panel->kind == PANEL_EXTERNAL;
+        timeline_add(timeline, event);
+    }
     timeline_add(
         timeline,
         (struct timeline_event){
