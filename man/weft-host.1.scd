@@ -8,4 +8,4 @@ weft-host - act for Weft inside a namespace, a guest or a testbed's machine
 
 # SEE ALSO
 
-*weft*(1), and docs/guide/hosts.md in share/doc/weft
+*weft*(1), and docs/reference/hosts.md in share/doc/weft

@@ -1,11 +1,11 @@
 #!/usr/bin/env python3
-"""Checks that includes run one way, as the tables of folders in docs/architecture.md say."""
+"""Checks that includes run one way, as the tables in docs/internals/architecture.md say."""
 import re
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGE = "docs/architecture.md"
+PAGE = "docs/internals/architecture.md"
 SOURCES = (".c", ".cpp", ".h")
 
 

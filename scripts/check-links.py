@@ -1,9 +1,14 @@
 #!/usr/bin/env python3
-"""Fails if a link in the Markdown files given leads to no file, or to no heading in it."""
+"""Fails if a link in the files given leads to no file, or to no heading in it.
+
+Outside Markdown, a link is the path of a page of the manual, from the top of the tree.
+"""
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
 
 
 def prose(page: Path) -> str:
@@ -15,12 +20,17 @@ def anchors(page: Path) -> set[str]:
             for heading in re.findall(r"(?m)^#+ (.*)", prose(page))}
 
 
-def broken_links(page: Path) -> Iterator[str]:
-    for link in re.findall(r"\]\(([^):\s]+)\)", prose(page)):
+def broken_links(file: Path) -> Iterator[str]:
+    if file.suffix == ".md":
+        folder, links = file.parent, re.findall(r"\]\(([^):\s]+)\)", prose(file))
+    else:
+        folder, links = ROOT, re.findall(r"\bdocs/[\w/]+\.md(?:#[\w-]+)?",
+                                         file.read_text(encoding="utf-8"))
+    for link in links:
         path, _, anchor = link.partition("#")
-        target = page.parent / path if path else page
+        target = folder / path if path else file
         if not target.exists() or (anchor and anchor not in anchors(target)):
-            yield f"{page}: broken link: {link}"
+            yield f"{file}: broken link: {link}"
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ fi
 
 status=0
 scripts/check-includes.py || status=1
-on_files '.*\.md' scripts/check-links.py || status=1
+on_files '.*\.(md|c|h|cpp|py|sh|js|scd)' scripts/check-links.py || status=1
 on_files '.*\.(c|h|cpp)' clang-format --dry-run --Werror || status=1
 on_files '.*\.sh|\./\.ci/run' shellcheck --external-sources || status=1
 # A node from elsewhere does not look for Debian's modules.

@@ -1,6 +1,6 @@
 /*
  * From a model and some hosts to a strategy, a memory plan, traffic and a fabric. Every time here
- * is modelled. docs/guide/planning.md gives the method.
+ * is modelled. docs/reference/planner.md gives the method.
  */
 #ifndef CONTROLLER_PLANNER_PLAN_H
 #define CONTROLLER_PLANNER_PLAN_H

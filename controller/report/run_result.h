@@ -1,4 +1,4 @@
-/* What `weft run` says of a run. docs/guide/scheduling.md lists the fields. */
+/* What `weft run` says of a run. docs/reference/scheduler.md lists the fields. */
 #ifndef CONTROLLER_REPORT_RUN_RESULT_H
 #define CONTROLLER_REPORT_RUN_RESULT_H
 

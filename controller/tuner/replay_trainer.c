@@ -6,7 +6,7 @@
 #include "controller/tuner/layout.h"
 #include "fabric/graph/fabric_file.h"
 
-/* The synthetic score's constants. docs/guide/tuning.md states the function. */
+/* The synthetic score's constants. docs/reference/tuning.md states the function. */
 #define BEST_LR 0.01
 #define BEST_DECAY 0.95
 #define LR_PENALTY 0.1

@@ -1,4 +1,4 @@
-/* The testbed file: what is physical. docs/guide/testbed.md gives the format. */
+/* The testbed file: what is physical. docs/reference/testbed.md gives the format. */
 #ifndef FABRIC_GRAPH_TESTBED_H
 #define FABRIC_GRAPH_TESTBED_H
 

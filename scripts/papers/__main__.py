@@ -20,6 +20,8 @@ def parse() -> argparse.Namespace:
                         help="the folder for the pages and the commands' files (build/papers)")
     parser.add_argument("--data", type=pathlib.Path, default=ROOT.parent / "shared" / "data",
                         help="the folder that holds taskgraphs/ (../shared/data)")
+    parser.add_argument("--into", type=pathlib.Path, metavar="PAGE",
+                        help="also replace the papers' section of this page of the manual")
     parser.add_argument("--tiny", action="store_true",
                         help="a few hosts and seeds: it tests these scripts, not the claims")
     options = parser.parse_args()
@@ -49,6 +51,8 @@ def main() -> None:
     runner.write("papers.md", table)
     runner.write("papers.html",
                  output.page(papers, commands, runner.text("weft --version").strip(), library))
+    if options.into:
+        options.into.write_text(output.with_section(options.into, table))
     print(table)
     print(f"The plots are in {runner.folder / 'papers.html'}", file=sys.stderr)
 

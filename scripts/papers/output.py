@@ -1,7 +1,8 @@
-"""Writes findings as the manual's page, and as a page of plots that opens offline."""
+"""Writes findings as a section of docs/results.md, and as a page of plots that opens offline."""
 import dataclasses
 import json
 import pathlib
+import re
 import textwrap
 
 from .findings import TOLERANCE, Claim, Paper
@@ -16,11 +17,10 @@ METHOD = (
     f"is within {TOLERANCE:.0%} of the paper's. A claim marked unconfirmed is recalled, and was "
     "not checked against the paper's text.")
 USAGE = (
-    "`make papers` sets the claims of the four papers that Weft implements beside what Weft finds. "
-    "It writes `build/papers/papers.html`, with plots and every command, and this page as "
-    "`papers.md`. Commands run in that folder. `make papers PAPERS='gadget --data FOLDER'` picks "
-    "papers, and the folder that holds `taskgraphs/`; without that, built-in models stand in. "
-    "[Results](results.md#changing-fabrics) has TopoOpt's sweep of the dark time.")
+    "`make papers` writes `build/papers/papers.html`, with plots and every command, and this "
+    "section as `papers.md`. Commands run in that folder. `PAPERS='gadget --data FOLDER'` picks "
+    "papers, and the folder that holds `taskgraphs/`; without those, built-in models stand in.")
+TITLE = "## The four papers"
 HEAD = """<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
@@ -40,18 +40,27 @@ def paragraph(text: str) -> str:
 
 
 def markdown(papers: list[Paper]) -> str:
-    blocks = ["<!-- Written by scripts/papers: change the words there. -->\n# The four papers",
+    blocks = [TITLE, "<!-- Written by `make papers PAPERS='--into docs/results.md'`. -->",
               paragraph(USAGE), paragraph(METHOD)]
     for paper in papers:
-        blocks += [f"## {paper.name}", paper.citation]
+        blocks += [f"### {paper.name}", paper.citation]
         for experiment in paper.experiments:
             rows = [["Claim", "The paper", "Weft", "Verdict"], ["---"] * 4,
                     *map(cells, experiment.claims)]
-            blocks += [f"### {experiment.title}"] if len(paper.experiments) > 1 else []
+            blocks += [f"#### {experiment.title}"] if len(paper.experiments) > 1 else []
             blocks += [paragraph(experiment.setting),
                        "\n".join(["```", *experiment.commands, "```"]),
                        "\n".join(f"| {' | '.join(row)} |" for row in rows)]
     return "\n\n".join(blocks) + "\n"
+
+
+def with_section(manual: pathlib.Path, section: str) -> str:
+    """The text of `manual`, with `section` in place of the one that it has."""
+    text, count = re.subn(rf"(?ms)^{TITLE}\n.*?(?=\n^## |\Z)", lambda _: section,
+                          manual.read_text())
+    if not count:
+        raise Failure(f"{manual} has no heading '{TITLE}'")
+    return text
 
 
 def read_chart_library(program: pathlib.Path) -> tuple[str, str]:

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The figures of docs/reference/algorithms.md: the model against sim, auto, upgrades and scale.
+"""The figures of docs/results.md for algorithms: the model against sim, auto and scale.
 
 Exits with 1 if one misses its target.
 """

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Gives the live figures of docs/internals/fidelity.md. Run it on an idle machine.
+"""Gives the live figures of docs/results.md. Run it on an idle machine.
 
   live.py capacity   ring and multiring from 2 to 16 ranks, against the ports that they use
   live.py engines    live and model against sim

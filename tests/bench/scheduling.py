@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Gives the figures of docs/guide/scheduling.md. Exits with 1 if one misses its target.
+"""Gives the figures of docs/results.md. Exits with 1 if one misses its target.
 
 Usage: scheduling.py live | traces FOLDER [KIND]... | speed TRACE
 FOLDER has a trace of each kind, whose name starts with the kind's. TRACE is Gavel's 2869ce.

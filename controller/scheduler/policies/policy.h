@@ -1,4 +1,4 @@
-/* The ways to share a cluster. docs/guide/scheduling.md describes each. */
+/* The ways to share a cluster. docs/reference/scheduler.md describes each. */
 #ifndef CONTROLLER_SCHEDULER_POLICIES_POLICY_H
 #define CONTROLLER_SCHEDULER_POLICIES_POLICY_H
 

@@ -46,7 +46,10 @@ Test(papers, topoopt_runs_on_built_in_models_without_the_graphs)
 Test(papers, the_other_three_show_what_their_commands_give)
 {
     const char *table;
-    json_t *seen = make_papers("gadget mpress pipetune", &table);
+
+    run("printf 'Before\\n## The four papers\\n### Old\\n\\n## After\\n' >manual.md");
+
+    json_t *seen = make_papers("gadget mpress pipetune --into manual.md", &table);
     json_t *schedule = run_shown("weft run");
     json_t *plan = run_shown("weft plan");
     json_t *tuning = run_shown("weft tune");
@@ -54,6 +57,7 @@ Test(papers, the_other_three_show_what_their_commands_give)
                                                   path_number(schedule, "runs.3.utility"));
 
     assert_contains(table, lead);
+    cr_assert_str_eq(run("cat manual.md").out, format_text("Before\n%s\n## After\n", table));
     assert_contains(path_text(seen, "gadget.rows.0"), "Differs. With the paper's ranges");
     assert_contains(path_text(seen, "mpress.rows.1"),
                     format_text("(%.1f billion", path_number(plan, "parameters") / 1e9));
