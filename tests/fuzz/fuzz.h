@@ -1,4 +1,4 @@
-/* The libFuzzer targets. docs/reference/limits.md says how to run them. */
+/* The libFuzzer targets. docs/internals/extending.md says how to run them. */
 #ifndef TESTS_FUZZ_FUZZ_H
 #define TESTS_FUZZ_FUZZ_H
 

@@ -4,7 +4,7 @@
 
 #include "controller/planner/pricing.h"
 
-/* The eight-stage job of docs/reference/planner.md. */
+/* A job of eight pipeline stages. */
 #define GPT2_XL_OPTIONS     \
     ((struct plan_options){ \
         .dp = 1, .pp = 8, .tp = 1, .micro_batch_size = 2, .micro_batches = 32, .seq = 1024})

@@ -1,6 +1,6 @@
 /*
  * A traffic matrix in CSV: bytes, with a row for each sender. It finds the square of numbers among
- * a table's labels, remarks and blank lines. docs/reference/topologies.md has the rules.
+ * a table's labels, remarks and blank lines. docs/reference/work.md has the rules.
  */
 #include <ctype.h>
 #include <stdlib.h>

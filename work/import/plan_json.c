@@ -1,4 +1,4 @@
-/* The object `traffic` in the JSON of `weft plan`. docs/reference/planner.md gives the format. */
+/* The object `traffic` in the JSON of `weft plan`. docs/reference/work.md gives the format. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
