@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/examples.h"
 #include "base/file.h"
 #include "base/text/scan.h"
 #include "controller/planner/models/model_readers.h"
@@ -89,10 +90,13 @@ static int read_model(const struct work_request *request, struct model *model, s
         return built_in_make(model, err);
     if (access(model->name, F_OK) != 0 && !strpbrk(model->name, "./"))
         return reject_name(model->name, err);
-    if (work_is_evident_at(model->name))
+
+    const char *path = example_path(model->name);
+
+    if (work_is_evident_at(path))
         return take_work(model, work_read(request, &model->task_graph, err));
 
-    int rc = file_read(model->name, &bytes, &length, err);
+    int rc = file_read(path, &bytes, &length, err);
 
     if (rc < 0)
         return rc;
