@@ -87,4 +87,4 @@ us, ms, s, min or h.
 *weft-switchd*(1), *weft-perf*(1), *libweft*(3), *libweft-mpi*(7)
 
 The manual is in share/doc/weft under the installation's prefix. Start with
-docs/guide/tutorial.md.
+docs/guide/install.md.

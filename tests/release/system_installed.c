@@ -1,37 +1,5 @@
-/* What a user has after `meson install`: the programs, the service, man pages and the tutorial. */
-#include "tests/support/support.h"
-
-/*
- * Installs into the scratch folder, and returns the prefix there. It goes through links to the
- * build folder, because the log that meson writes in it is what `ninja uninstall` reads.
- */
-static const char *install(void)
-{
-    struct outcome outcome =
-        run("set -e; mkdir -p build/meson-{logs,private}; built='%s'; "
-            "shopt -s extglob\n ln -st build \"$built\"/!(meson-*); "
-            "ln -st build/meson-private \"$built\"/meson-private/*; "
-            "meson install -C build --no-rebuild --quiet --destdir \"$PWD/root\" >&2; "
-            "pc=$(find \"$PWD/root\" -name weft.pc); ln -s \"${pc%%/*}\" pkgconfig; "
-            "sed -i \"s|^prefix=|&$PWD/root|\" \"$pc\"; "
-            "printf %%s \"$(pkg-config --variable=prefix \"$pc\")\"",
-            WEFT_BUILD_DIR);
-
-    cr_assert_eq(outcome.status, 0, "%s", outcome.err);
-    return outcome.out;
-}
-
-/* Runs a script that must succeed, with the installed files first on every path. */
-static const char *run_installed(const char *prefix, const char *script)
-{
-    struct outcome outcome =
-        run("export prefix='%s'; export PATH=$prefix/bin:$PATH PKG_CONFIG_PATH=$PWD/pkgconfig "
-            "WEFT_DIR=$PWD/d; trap 'weft down 2>/dev/null' EXIT; set -eo pipefail; %s",
-            prefix, script);
-
-    cr_assert_eq(outcome.status, 0, "%s\n%s%s", script, outcome.out, outcome.err);
-    return outcome.out;
-}
+/* What a user has after `meson install`: the programs, the examples, the service and man pages. */
+#include "tests/support/installed.h"
 
 Test(installed, nothing_is_loaded_from_the_build_folder)
 {
@@ -54,6 +22,7 @@ Test(installed, examples_are_found_from_any_folder)
 {
     const char *out = run_installed(install(), "weft topo testbed-12.yaml@rate=10G 2>&1; "
                                                "weft work examples/pipeline.work; "
+                                               "weft plan examples/pipeline.work; "
                                                "weft run examples/demo.yaml --hosts 12 --limit 1; "
                                                "! weft run demo.yaml --hosts 12");
 
@@ -127,21 +96,4 @@ Test(installed, the_librarys_man_page_has_every_function)
         "for name in $(<exported); do grep -q \"[ *]$name([a-z]\" page || echo $name; done");
 
     cr_assert_str_empty(missing);
-}
-
-/* Its first step installs. Every line that it shows as output must be printed. */
-Test(installed, the_tutorial_runs_and_prints_what_it_shows)
-{
-    const char *shown =
-        run_installed(install(), "blocks() { sed -n '/^## 2/,$p' $prefix/share/doc/weft/docs/"
-                                 "guide/tutorial.md | sed -n '/^```'$1'$/,/^```$/{/```/!p}'; }\n"
-                                 "blocks sh >steps; bash -e steps >printed; blocks text");
-    const char *printed = run("cat printed").out;
-
-    assert_contains(shown, "topoopt:8");
-    for (const char *line = shown; *line; line = strchr(line, '\n') + 1)
-        assert_contains(printed, format_text("%.*s", (int)strcspn(line, "\n"), line));
-    assert_contains(printed, "measured by the live engine");
-    assert_contains(run("cat found.svg").out, "<svg");
-    assert_contains(run("cat answer.html").out, "qwen3-30b-a3b");
 }

@@ -24,20 +24,6 @@ static void assert_named(struct outcome outcome, int status, const char *part)
     assert_contains(format_text("%s%s", outcome.out, outcome.err), part);
 }
 
-Test(ethernet, the_guides_three_commands_lead_from_nothing_to_a_result)
-{
-    succeed("grep -m3 '^sudo ' '" WEFT_SOURCE_DIR "/docs/guide/testbed.md' >guide\n"
-            "ln -s '" WEFT_SOURCE_DIR "/examples' .");
-
-    struct outcome outcome = lab_run("", "sudo() { \"$@\"; }; . guide\n"
-                                         "examples/switch-lab.sh down; ip netns | wc -l");
-
-    cr_assert_eq(outcome.status, 0, "%s", outcome.err);
-    assert_contains(outcome.out, "measured by the live engine");
-    assert_contains(outcome.out, "\nring:8 ");
-    cr_assert_str_eq(outcome.out + strlen(outcome.out) - 3, "\n3\n");
-}
-
 /* Each server answers ARP on both its NICs, which must not lead TCP to the wrong one. */
 Test(ethernet, data_passes_only_between_patched_ports)
 {

@@ -4,7 +4,7 @@ executable('library-rank', 'main.c', 'results.c', 'failures.c', 'messages.c',
 executable('mpi-program', 'mpi_program.c', dependencies: mpi)
 executable('mpi-step', 'mpi_step.c', include_directories: '../../..', dependencies: [mpi, threads])
 executable('stencil', '../../../examples/stencil.c', dependencies: mpi)
-# The tutorial's test runs it. Here it meets the warnings and the linters.
+# The guide's test runs it. Here it meets the warnings and the linters.
 executable('allreduce', '../../../examples/allreduce.c', include_directories: '../../../collectives',
            link_with: libweft)
 # A release's example, with that release's header and today's library.
