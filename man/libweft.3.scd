@@ -19,7 +19,7 @@ weft exec all -- ./a.out
 
 # ENVIRONMENT
 
-*weft exec* sets these.
+Weft sets those that are needed for each rank that it starts.
 
 *WEFT_FABRIC*, *WEFT_DIR*
 	The job's fabric file, and the daemon's directory.
@@ -42,6 +42,9 @@ weft exec all -- ./a.out
 
 *WEFT_TIMEOUT*
 	The wall time within which a lost rank is reported (60s).
+
+*RANK*, *WORLD_SIZE*, *LOCAL_RANK*, *LOCAL_WORLD_SIZE*, *MASTER_ADDR*, *MASTER_PORT*
+	As torchrun sets them, for programs that use PyTorch.
 
 # EXAMPLE
 

@@ -31,4 +31,4 @@ otherwise 1.
 
 # SEE ALSO
 
-*weft*(1)
+*weft*(1), and docs/reference/testbed.md in share/doc/weft

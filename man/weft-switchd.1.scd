@@ -41,4 +41,4 @@ SIGTERM, SIGINT and SIGHUP stop it. Its fabric stays saved in DIR.
 
 # SEE ALSO
 
-*weft*(1), and docs/reference/daemon.md and docs/guide/install.md in share/doc/weft
+*weft*(1), and docs/reference/daemon.md and docs/reference/install.md in share/doc/weft

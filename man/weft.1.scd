@@ -76,11 +76,24 @@ us, ms, s, min or h.
 *WEFT_PROGRESS*
 	With *off*, long work shows no progress on standard error.
 
+*WEFT_CONTROLLER_ADDRESS*
+	The address at which processes that *--launcher* started reach this machine.
+
 *WEFT_GUEST_KERNEL*
 	A folder with boot/vmlinuz-VERSION and lib/modules/VERSION, for guests.
 	Without it, Debian's kernel is downloaded once into ~/.cache/weft.
 
-*libweft*(3) lists what *weft exec* sets for a rank.
+*libweft*(3) lists what *weft exec* sets for a rank, and docs/reference/tuning.md
+what *weft tune* adds.
+
+# FILES
+
+_~/.local/state/weft/tune.db_
+	What tuning has learnt, unless *--store* or *XDG_STATE_HOME* says otherwise.
+
+_share/doc/weft/examples/_, _share/doc/weft/topologies/_
+	From any folder, these are found by names such as examples/jobs.yaml, and a
+	ready fabric by its name alone, such as dgx-h100-pod.yaml.
 
 # SEE ALSO
 
