@@ -82,8 +82,8 @@ def scratch():
         yield Path(name)
 
 
-def weft(folder, command, *arguments):
-    return output(WEFT, command, "--dir", folder, *arguments)
+def weft(folder, command, *arguments, build=BUILD):
+    return output(build / "weft", command, "--dir", folder, *arguments)
 
 
 def status(folder):
@@ -95,19 +95,19 @@ def bench(engine, *arguments):
 
 
 @contextlib.contextmanager
-def daemon(fabric, *options):
+def daemon(fabric, *options, build=BUILD):
     """Yields the directory of a running fabric."""
     with scratch() as folder:
-        weft(folder, "up", fabric, *options)
+        weft(folder, "up", fabric, *options, build=build)
         try:
             yield folder
         finally:
-            weft(folder, "down")
+            weft(folder, "down", build=build)
 
 
-def perf_us(folder, size, warm_ups, calls, *options):
+def perf_us(folder, size, warm_ups, calls, *options, build=BUILD):
     """Fabric time for one checked call in place, by weft-perf on every host."""
-    weft(folder, "exec", "all", "--", BUILD / "weft-perf", "-b", size, "-e", size,
-         "-w", warm_ups, "-n", calls, "-J", folder / "perf.json", *options)
+    weft(folder, "exec", "all", "--", build / "weft-perf", "-b", size, "-e", size,
+         "-w", warm_ups, "-n", calls, "-J", folder / "perf.json", *options, build=build)
     results = json.loads((folder / "perf.json").read_text())["results"]
     return results[0]["in_place"]["time"]

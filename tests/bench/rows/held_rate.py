@@ -1,11 +1,15 @@
-"""The highest rate that circuits hold within 3%: weft-switchd, and veth, bridge and tbf."""
+"""The highest rate that circuits hold within 3%: weft-switchd, and veth, bridge and tbf.
+
+With libweft as the load, the peer is an earlier release.
+"""
 import contextlib
 import functools
 import subprocess
 import time
 
 from namespaces import namespace
-from programs import MIB, daemon, perf_us, running, scratch, wait_until, weft
+from programs import (BUILD, MIB, RELEASE, daemon, perf_us, release_weft, running, scratch,
+                      wait_until, weft)
 from rounds import Comparison
 from rows.forwarding import cores, stream
 
@@ -17,6 +21,7 @@ TCP_HEADER_BYTES = 14 + 40 + 32  # Ethernet, IPv6, and TCP with timestamps
 TCP_PAYLOAD_SHARE = (MTU + 14 - TCP_HEADER_BYTES) / (MTU + 14)
 OUT_OF_REACH_GBPS = 400
 HALVINGS = 4
+WORKS = {1: "Rate held, 1 circuit", 16: "Rate held, 16 circuits"}
 JUMBO_RINGS = {"jumbo_slots": ("256,256", "256,64", "128,16", "32,32")}
 JUMBO_FOUND = {16: {"jumbo_slots": "128,16"}}
 # By circuits: a fabric, a collective that fills them all, its size, and each one's share of that.
@@ -73,16 +78,17 @@ def frames(circuits, settings, seconds):
 
 
 @contextlib.contextmanager
-def ranks(circuits, seconds):
+def ranks(circuits, seconds, build):
     fabric, collective, size, share = RANK_LOADS[circuits]
     wire_bits = size * share / SLICE_BYTES * WIRE_BITS
 
     def carried(gbps):
         calls = max(2, round(seconds * min(gbps, 50 / circuits) * 1e9 / wire_bits))
-        weft(folder, "ctl", "apply", fabric, "--rate", f"{gbps:.3f}G")
-        return wire_bits / perf_us(folder, size, 1, calls, "--collective", collective) / 1000
+        weft(folder, "ctl", "apply", fabric, "--rate", f"{gbps:.3f}G", build=build)
+        call_us = perf_us(folder, size, 1, calls, "--collective", collective, build=build)
+        return wire_bits / call_us / 1000
 
-    with daemon(fabric) as folder:
+    with daemon(fabric, build=build) as folder:
         yield carried
 
 
@@ -142,7 +148,7 @@ def held_by(rig):
 
 def held(plan):
     seconds = plan.seconds / 2
-    for circuits, work in (1, "Rate held, 1 circuit"), (16, "Rate held, 16 circuits"):
+    for circuits, work in WORKS.items():
         def by_tbf(settings):
             return held_by(tbf(circuits, settings, seconds))
 
@@ -152,8 +158,15 @@ def held(plan):
         best_tbf = plan.settings(f"tbf, {circuits}", TBF, by_tbf, **TBF_FOUND.get(circuits, {}))
         best_rings = plan.settings(f"Weft's client, {circuits}", JUMBO_RINGS, by_frames,
                                    **JUMBO_FOUND.get(circuits, {}))
-        ours, theirs, library = plan.alternate(
-            3, lambda: by_frames(best_rings), lambda: by_tbf(best_tbf),
-            lambda: held_by(ranks(circuits, seconds)))
+        ours, theirs = plan.alternate(3, lambda: by_frames(best_rings), lambda: by_tbf(best_tbf))
         yield Comparison(work, "Gb/s", ours, "tbf", theirs, 1.25, 2)
-        yield Comparison(f"{work}, libweft", "Gb/s", library, "tbf", theirs)
+
+
+def held_by_library(plan):
+    release = release_weft().parent
+    for circuits, work in WORKS.items():
+        def by_ranks(build):
+            return held_by(ranks(circuits, plan.seconds / 2, build))
+
+        ours, theirs = plan.alternate(3, lambda: by_ranks(BUILD), lambda: by_ranks(release))
+        yield Comparison(f"{work}, libweft", "Gb/s", ours, f"Weft {RELEASE}", theirs, 1.4, 3)
