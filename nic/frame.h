@@ -4,6 +4,7 @@
 
 #include <assert.h>
 #include <stdbool.h>
+#include <string.h>
 
 #include "fabric/graph/wire.h"
 
@@ -22,8 +23,22 @@ enum frame_kind {
 #define FRAME_KIND_MASK 0x0fU
 #define FRAME_WANTS_ACK 0x10U
 #define FRAME_ANSWERS_PROBE 0x20U
+/* On data: the receiver has mapped the sender's memory (nic/endpoint/lending.c). */
+#define FRAME_MAY_BE_LENT 0x20U
 /* The top bits are its way round a cut (fabric/routing/damage.h). */
 #define FRAME_WAY_SHIFT 6
+
+/* A lent frame arrives as its header, and 8 bytes that give its offset in the sender's memory. */
+#define FRAME_LENT_BYTES (WIRE_HEADER_BYTES + 8U)
+/* A shorter payload is as quick to copy. */
+#define LENT_PAYLOAD_MIN 1024U
+
+/* The file that a process keeps its frames in. */
+struct memory_name {
+    uint64_t inode; /* 0 for none */
+    uint32_t process;
+    uint32_t descriptor;
+};
 
 /* A circuit, by the panel's names for its ends. */
 struct wire_cut {
@@ -58,7 +73,9 @@ struct frame_header {
         struct {
             uint32_t received; /* all slices before this have arrived */
             uint32_t consumed; /* and all before this have been used, which is the credit */
+            uint64_t lender;   /* the inode of the sender's memory, if the receiver has mapped it */
         } ack;
+        struct memory_name memory; /* in a probe: the sender's */
         struct {
             uint32_t serial; /* counts the reporter's notices */
             uint16_t reporter;
@@ -87,6 +104,7 @@ struct frame {
     struct frame_header *header;
     uint32_t length; /* with the header */
     bool on_heap;    /* the endpoint's own copy, not a transport's buffer */
+    bool is_lent;    /* the payload is in the sender's memory, until the poll ends */
 };
 
 static inline enum frame_kind frame_kind(const struct frame *frame)
@@ -107,6 +125,24 @@ static inline bool frame_is_well_formed(const struct frame *frame)
 static inline void *frame_payload(const struct frame *frame)
 {
     return frame->header + 1;
+}
+
+/* Where to read a received slice. A lent frame has that address in place of its payload. */
+static inline const void *frame_data(const struct frame *frame)
+{
+    const void *data = frame_payload(frame);
+
+    if (frame->is_lent)
+        memcpy(&data, data, sizeof(data));
+    return data;
+}
+
+static inline bool frame_may_be_lent(const struct frame_header *header)
+{
+    return (header->kind_and_flags & (FRAME_KIND_MASK | FRAME_MAY_BE_LENT)) ==
+               (FRAME_DATA | FRAME_MAY_BE_LENT) &&
+           header->ethertype[0] == WIRE_ETHERTYPE >> 8 &&
+           header->ethertype[1] == (WIRE_ETHERTYPE & 0xff);
 }
 
 struct frame_queue {

@@ -2,10 +2,12 @@ endpoint_sources = files(
   'endpoint/channel_receive.c',
   'endpoint/channel_send.c',
   'endpoint/endpoint.c',
+  'endpoint/lending.c',
   'endpoint/liveness.c',
   'endpoint/port.c',
   'endpoint/reroute.c',
   'endpoint/window.c',
+  'transports/peer_memory.c',
   'transports/transport_kind.c',
 )
 

@@ -51,6 +51,7 @@ unit_test_sources = files(
   'fabric/packet/test_packet_switch.c',
   'fabric/routing/test_rings.c',
   'fabric/routing/test_routes.c',
+  'nic/endpoint/test_lending.c',
   'switchd/ports/test_virtqueue.c',
   'topologies/finder/test_finder.c',
   'topologies/generators/test_specs.c',

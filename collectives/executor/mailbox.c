@@ -393,7 +393,7 @@ uint32_t mailbox_consume(struct stream *stream, const struct frame *frame)
         on_receipt(peer, envelope.bytes);
     else if (envelope.bytes > executor->slice_bytes ||
              envelope.bytes == frame->header->payload_bytes)
-        arrive(peer, envelope, frame_payload(frame));
+        arrive(peer, envelope, frame_data(frame));
     else
         endpoint_fail(executor->endpoint, -EPROTO, "rank %u's message is cut short", stream->peer);
     return 1;

@@ -22,7 +22,7 @@ const void *step_own_slice(const struct open_step *step, uint64_t offset, uint32
     return queue->executor->converted;
 }
 
-/* If the chunk's next step sends this slice on, gives it the frame, and returns the payload. */
+/* If the chunk's next step sends this slice on, gives it a frame, and returns the payload. */
 static void *pass_on(const struct open_step *step, uint64_t slice, struct frame *frame)
 {
     struct open_step *send = step->later;
@@ -37,14 +37,16 @@ static void *pass_on(const struct open_step *step, uint64_t slice, struct frame 
     return frame_payload(frame);
 }
 
-/* In place, the target has just been read, and is in the cache already. */
+/* A reduction in place has just read the target, which is then in the cache already. */
 static void write_target(const struct open_step *step, bool is_read_again, uint64_t offset,
                          const void *from, uint32_t bytes)
 {
     const struct layout *layout = &step->stream->queue->layout;
+    bool is_cached = layout->send == layout->recv && collective_reduces(layout->collective);
+    uint64_t blocks = layout->collective == COLLECTIVE_ALLGATHER ? layout->ranks : 1;
 
-    if (!is_read_again && layout->send != layout->recv &&
-        layout->call->count * layout->element_bytes >= STREAMED_RESULT_BYTES)
+    if (!is_read_again && !is_cached &&
+        blocks * layout->call->count * layout->element_bytes >= STREAMED_RESULT_BYTES)
         streaming_copy(step->target + offset, from, bytes);
     else
         memcpy(step->target + offset, from, bytes);
@@ -57,14 +59,16 @@ void step_store_slice(const struct open_step *step, uint64_t slice, struct frame
     const struct reduction *reduction = &queue->layout.reduction;
     uint64_t offset = slice * queue->executor->slice_bytes;
     void *passed = pass_on(step, slice, frame);
-    void *payload = passed ? passed : frame_payload(frame);
+    const void *theirs = frame_data(frame);
     const struct open_step *next_user = passed ? step->later->later : step->later;
 
     if (step->kind == STEP_REDUCE)
         reduction->combine(passed ? passed : step->target + offset,
-                           step_own_slice(step, offset, bytes), payload,
+                           step_own_slice(step, offset, bytes), theirs,
                            bytes / reduction->wire_size);
+    else if (passed && passed != theirs)
+        memcpy(passed, theirs, bytes);
     /* A partial result that is sent on and then replaced need never be in the buffer. */
     if (step->kind == STEP_RECEIVE || (passed && !(next_user && next_user->kind == STEP_RECEIVE)))
-        write_target(step, next_user != NULL, offset, payload, bytes);
+        write_target(step, next_user != NULL, offset, passed ? passed : theirs, bytes);
 }

@@ -10,7 +10,7 @@
 
 #include "base/random.h"
 
-#define TABLE_ENTRIES 8192U /* so that each of as many ranks holds the minimum somewhere */
+#define TABLE_ENTRIES 8192U /* each of up to this many ranks holds the minimum somewhere */
 #define BLOCK_ELEMENTS 2048U
 
 /* A float type's exact range: all integers up to `integer`, and powers of two to +-`exponent`. */

@@ -120,6 +120,8 @@ uint32_t channel_on_data(struct channel *channel, struct frame *const *frames, u
     uint32_t used = is_next ? offer(channel, frames, run_length(frames, count)) : 0;
 
     if (used) {
+        if (receive->lender)
+            lending_check_reads(channel->endpoint, frames, used);
         note_stamp(receive, frames[used - 1]->header->stamp);
         receive->received = receive->end = receive->consumed;
         transport_release_many(channel->endpoint->transport, frames, used);
@@ -146,6 +148,7 @@ void channel_on_probe(struct channel *channel, const struct frame *frame)
     note_stamp(&channel->receive, frame->header->stamp);
     channel->receive.probe_stamp = frame->header->stamp;
     channel->receive.was_probed = true;
+    lending_on_probe(channel, frame);
     channel_want_ack(channel);
 }
 
@@ -188,6 +191,7 @@ static void send_ack(struct channel *channel)
     frame->header->stamp = receive->was_probed ? receive->probe_stamp : receive->newest_stamp;
     frame->header->ack.received = receive->received;
     frame->header->ack.consumed = receive->consumed;
+    frame->header->ack.lender = receive->lender ? receive->lender->inode : 0;
     if (bytes)
         memset(arrived, 0, bytes);
     for (uint32_t i = 0; i < MIN(receive->end - receive->received, bytes * 8); i++)

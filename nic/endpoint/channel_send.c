@@ -135,7 +135,9 @@ static enum channel_offer stage_probe(const struct flow *flow)
     if (!frame)
         return OFFER_NO_BUFFER;
     frame->header->stamp = (uint16_t)++channel->send.next_stamp;
+    frame->header->memory = channel->endpoint->transport->memory;
     channel->send.probe_wanted = false;
+    channel->send.has_probed = true;
     port_stage(flow->port, frame, channel->endpoint->now);
     return OFFER_FRAME;
 }
@@ -156,7 +158,8 @@ static void write_headers(const struct flow *flow, const struct slice_run *run,
                           struct frame *const *frames, uint32_t count)
 {
     struct channel *channel = flow->channel;
-    const uint8_t kind = FRAME_DATA | way_flags(flow);
+    const bool lends = channel->send.lends && !channel->send.is_relayed;
+    const uint8_t kind = FRAME_DATA | way_flags(flow) | (lends ? FRAME_MAY_BE_LENT : 0);
     const struct window sent = channel->send.sent;
     const struct frame_tag tag = run->tag;
     uint32_t bytes = run->bytes;
@@ -223,6 +226,16 @@ static enum channel_offer stage_run(const struct flow *flow, const struct slice_
     return OFFER_FRAME;
 }
 
+/* A probe that overtook data would have it resent. */
+static bool should_offer_loans(const struct channel *channel, const struct slice_run *run)
+{
+    const struct channel_sender *send = &channel->send;
+
+    return channel->endpoint->transport->memory.inode && !send->has_probed && !send->is_relayed &&
+           run->bytes >= LENT_PAYLOAD_MIN &&
+           (channel->endpoint->frames_keep_order || send->received == send->next);
+}
+
 enum channel_offer channel_stage(struct flow *flow, uint32_t most)
 {
     struct channel *channel = flow->channel;
@@ -239,6 +252,8 @@ enum channel_offer channel_stage(struct flow *flow, uint32_t most)
         return stage_probe(flow);
     if (unconsumed >= send->limit || !endpoint->user.offer(send->user, &run))
         return OFFER_NOTHING;
+    if (should_offer_loans(channel, &run))
+        return stage_probe(flow);
 
     uint32_t budget = budget_left(channel, 1);
 
@@ -328,6 +343,8 @@ void channel_on_ack(struct channel *channel, const struct frame *frame)
     uint32_t consumed = frame->header->ack.consumed;
     uint32_t in_flight = endpoint->in_flight;
 
+    send->lends =
+        frame->header->ack.lender && frame->header->ack.lender == endpoint->transport->memory.inode;
     /* Stale, or about slices that were never sent. */
     if (send->next == send->consumed || sequence_lead(received, send->received) < 0 ||
         sequence_lead(received, send->next) > 0 || sequence_lead(consumed, received) > 0)

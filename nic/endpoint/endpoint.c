@@ -92,9 +92,14 @@ static void free_channel(void *value)
 {
     struct channel *channel = value;
 
-    for (uint32_t i = 0; i < channel->send.sent.capacity; i++)
-        if (channel->send.sent.slots[i].frame)
-            endpoint_release(channel->endpoint, channel->send.sent.slots[i].frame);
+    for (uint32_t i = 0; i < channel->send.sent.capacity; i++) {
+        struct frame *frame = channel->send.sent.slots[i].frame;
+
+        if (!frame)
+            continue;
+        lending_take_back(frame);
+        endpoint_release(channel->endpoint, frame);
+    }
     for (uint32_t i = 0; i < channel->receive.early.capacity; i++)
         if (channel->receive.early.slots[i].frame)
             endpoint_release_kept(channel->endpoint, channel->receive.early.slots[i].frame);
@@ -171,11 +176,6 @@ void endpoint_address(const struct endpoint *endpoint, struct frame_header *head
                  header->to_address);
     wire_address(fabric_job_port(fabric, (struct port_ref){key.source, port->number}),
                  header->from_address);
-}
-
-static uint64_t stream_key(uint32_t source, uint32_t destination, uint32_t context, uint32_t lane)
-{
-    return (uint64_t)source << 40 | (uint64_t)destination << 24 | context << 8 | lane;
 }
 
 struct channel *endpoint_channel(struct endpoint *endpoint, uint32_t peer, uint32_t context,
@@ -259,6 +259,8 @@ struct frame *endpoint_copy_frame(struct endpoint *endpoint, const struct frame 
 
 struct frame *endpoint_keep(struct endpoint *endpoint, struct frame *frame)
 {
+    if (frame->is_lent)
+        lending_copy_payload(endpoint, frame);
     if (endpoint->kept < TRANSPORT_KEPT_MAX) {
         endpoint->kept++;
         return frame;
@@ -279,10 +281,11 @@ struct frame *endpoint_adopt(struct endpoint *endpoint, struct frame *frame)
     /* Frames that wait longer than that are out of the cache anyway. */
     if (endpoint->kept >= TRANSPORT_KEPT_MAX / 2)
         return NULL;
-    if (endpoint->transport->can_resend_received && !frame->on_heap)
+    if (endpoint->transport->can_resend_received && !frame->on_heap && !frame->is_lent)
         endpoint->transport->ops->hold(frame);
     else
-        frame = endpoint_copy_frame(endpoint, frame);
+        frame = endpoint->transport->ops->allocate(endpoint->transport,
+                                                   stored_payload(endpoint, frame));
     endpoint->kept += frame != NULL;
     return frame;
 }
@@ -414,6 +417,8 @@ int64_t endpoint_poll(struct endpoint *endpoint, int64_t now)
     endpoint->now = now;
     if (is_late)
         liveness_on_late_poll(endpoint);
+    if (endpoint->transport->memory.inode)
+        lending_find_payloads(endpoint, frames, count);
     for (uint32_t i = 0; i < count;) {
         uint32_t passed_on = dispatch(endpoint, frames + i, count - i);
 

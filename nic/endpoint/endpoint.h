@@ -126,8 +126,8 @@ void channel_wake_sender(struct channel *channel);
 void channel_wake_receiver(struct channel *channel);
 
 /*
- * While a frame is being consumed, gives the user one with the same payload, to change and to send
- * on with no copy. NULL if the user has enough of them.
+ * While a frame is being consumed, gives the user one to send a slice of that size on in: the same
+ * frame if it may be changed, or else an empty one. NULL if the user has enough of them.
  */
 struct frame *endpoint_adopt(struct endpoint *endpoint, struct frame *frame);
 /* For one that will not be sent. */

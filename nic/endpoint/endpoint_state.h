@@ -1,7 +1,7 @@
 /*
  * Private to the endpoint's files: endpoint.c (polling and relaying), port.c (what leaves when),
- * channel_send.c and channel_receive.c (reliability), liveness.c (heartbeats and failure), and
- * reroute.c (cuts).
+ * channel_send.c and channel_receive.c (reliability), liveness.c (heartbeats and failure),
+ * reroute.c (cuts), and lending.c (payloads that are read where the sender has them).
  */
 #ifndef NIC_ENDPOINT_ENDPOINT_STATE_H
 #define NIC_ENDPOINT_ENDPOINT_STATE_H
@@ -72,6 +72,8 @@ struct channel_sender {
     uint32_t first_lost; /* no earlier slice is marked lost */
     bool is_relayed;
     bool probe_wanted;
+    bool has_probed;
+    bool lends; /* the receiver has mapped this rank's memory */
     bool awaits_budget;
     int64_t ack_timeout_ns;
     int64_t probe_interval_ns;
@@ -94,6 +96,7 @@ struct channel_receiver {
     bool is_woken;
     struct channel *next_to_ack;
     struct channel *next_woken;
+    const struct mapped_memory *lender;
 };
 
 struct channel {
@@ -202,6 +205,12 @@ static inline struct window_slot *window_at(const struct window *window, uint32_
     return &window->slots[sequence & (window->capacity - 1)];
 }
 
+static inline uint64_t stream_key(uint32_t source, uint32_t destination, uint32_t context,
+                                  uint32_t lane)
+{
+    return (uint64_t)source << 40 | (uint64_t)destination << 24 | context << 8 | lane;
+}
+
 /* window.c. Makes room for sequence numbers from @p first up to @p end. False without memory. */
 bool window_reserve(struct window *window, uint32_t first, uint32_t end);
 
@@ -262,6 +271,17 @@ void channel_on_probe(struct channel *channel, const struct frame *frame);
 void channel_want_ack(struct channel *channel);
 void channels_consume_woken(struct endpoint *endpoint);
 void channels_send_acks(struct endpoint *endpoint);
+
+/* lending.c */
+void lending_on_probe(struct channel *channel, const struct frame *probe);
+/* Makes lent frames look whole. One whose payload cannot be found stays malformed, and is lost. */
+void lending_find_payloads(struct endpoint *endpoint, struct frame *const *frames, uint32_t count);
+/* After payloads were read: fails the endpoint if a sender has taken one back. */
+void lending_check_reads(struct endpoint *endpoint, struct frame *const *frames, uint32_t count);
+/* Makes a lent frame whole. */
+void lending_copy_payload(struct endpoint *endpoint, struct frame *frame);
+/* For a sent frame that is released before it has been acknowledged. */
+void lending_take_back(struct frame *frame);
 
 /* reroute.c. The first two give a flow its port, and are false if it has never had one. */
 bool channel_route(struct channel *channel);

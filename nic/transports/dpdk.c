@@ -12,10 +12,12 @@
 #include "nic/transports/eal.h"
 #include "nic/transports/nic_set.h"
 #include "nic/transports/open.h"
+#include "nic/transports/peer_memory.h"
 #include "nic/transports/virtio_port.h"
 
 #define SEND_BUDGET 3072U
 #define POOL_CACHE 256U
+#define WARM_FRAMES 512U
 #define NO_SOCKET UINT8_MAX
 #define LINK_CHECK_NS (200 * NS_PER_MS)
 /* The daemon may not yet have noticed that a port's last client left. */
@@ -31,6 +33,7 @@ struct dpdk {
     struct nic_set nics;
     int64_t nap_ns; /* the longest sleep, when some NIC must be polled */
     uint32_t first_to_read;
+    struct peer_memories peers;
 
     struct frame *unread[TRANSPORT_BURST]; /* found by the last look before sleeping */
     uint32_t unread_count;
@@ -44,6 +47,8 @@ struct dpdk {
 
 /* Freeing a pool makes DPDK clear all its memory, so the next transport takes this one over. */
 static struct rte_mempool *process_pool;
+/* The first choice for sending. The buffer that a lent frame came in is not in the cache. */
+static struct rte_mempool *warm_pool;
 
 static struct dpdk *dpdk_of(struct transport *transport)
 {
@@ -67,9 +72,10 @@ static struct frame *frame_of(struct rte_mbuf *mbuf)
 
 static struct frame *dpdk_allocate(struct transport *transport, uint32_t payload_room)
 {
-    struct rte_mbuf *mbuf = rte_pktmbuf_alloc(dpdk_of(transport)->pool);
+    struct rte_mbuf *mbuf = transport->memory.inode ? rte_pktmbuf_alloc(warm_pool) : NULL;
 
     (void)payload_room;
+    mbuf = mbuf ?: rte_pktmbuf_alloc(dpdk_of(transport)->pool);
     return mbuf ? frame_of(mbuf) : NULL;
 }
 
@@ -228,6 +234,7 @@ static void dpdk_close(struct transport *transport)
     for (uint32_t i = 0; i < dpdk->port_count && !transport->has_stopped_daemon; i++)
         detach(dpdk, &dpdk->ports[i]);
     nic_set_close(&dpdk->nics);
+    peer_memories_close(&dpdk->peers);
     if (dpdk->epoll >= 0)
         close(dpdk->epoll);
     if (dpdk->timer >= 0)
@@ -254,6 +261,12 @@ static void dpdk_announce(struct transport *transport, uint32_t port)
     nic_set_announce(&dpdk_of(transport)->nics, port);
 }
 
+static const struct mapped_memory *dpdk_map_memory(struct transport *transport,
+                                                   struct memory_name name)
+{
+    return peer_memory_map(&dpdk_of(transport)->peers, name);
+}
+
 static const struct transport_ops dpdk_ops = {
     .allocate = dpdk_allocate,
     .release = dpdk_release,
@@ -265,6 +278,7 @@ static const struct transport_ops dpdk_ops = {
     .count_drops = dpdk_count_drops,
     .has_link = dpdk_has_link,
     .announce = dpdk_announce,
+    .map_memory = dpdk_map_memory,
 };
 
 static int list_ports(struct dpdk *dpdk, const struct transport_config *config, struct error *err)
@@ -301,6 +315,15 @@ static int list_ports(struct dpdk *dpdk, const struct transport_config *config, 
     return 0;
 }
 
+/* A stack hands out the buffers that are still in cache. */
+static struct rte_mempool *create_pool(const char *name, uint32_t size, uint32_t cache,
+                                       uint16_t room)
+{
+    return rte_pktmbuf_pool_create_by_ops(name, size, cache,
+                                          RTE_ALIGN_CEIL(sizeof(struct frame), RTE_CACHE_LINE_SIZE),
+                                          room, SOCKET_ID_ANY, "stack");
+}
+
 static int make_pool(struct dpdk *dpdk, struct error *err)
 {
     uint32_t size = SEND_BUDGET + TRANSPORT_KEPT_MAX + 2 * POOL_CACHE +
@@ -312,11 +335,9 @@ static int make_pool(struct dpdk *dpdk, struct error *err)
     if (!process_pool || process_pool->size < size ||
         rte_pktmbuf_data_room_size(process_pool) != room) {
         rte_mempool_free(process_pool);
-        /* A stack hands out the buffers that are still in cache. */
-        process_pool = rte_pktmbuf_pool_create_by_ops(
-            "weft_frames", size, POOL_CACHE,
-            RTE_ALIGN_CEIL(sizeof(struct frame), RTE_CACHE_LINE_SIZE), room, SOCKET_ID_ANY,
-            "stack");
+        rte_mempool_free(warm_pool);
+        warm_pool = create_pool("weft_warm_frames", WARM_FRAMES, 0, room);
+        process_pool = warm_pool ? create_pool("weft_frames", size, POOL_CACHE, room) : NULL;
     }
     dpdk->pool = process_pool;
     if (!dpdk->pool)
@@ -375,6 +396,16 @@ static int enter_eal(const struct dpdk *dpdk, const struct transport_config *con
     return eal_enter(&needs, err);
 }
 
+/* Without hugepages, all of DPDK's memory is one file. */
+static struct memory_name name_pool(const struct dpdk *dpdk)
+{
+    const struct rte_memseg *segment = rte_mem_virt2memseg(dpdk->pool, NULL);
+
+    if (dpdk->nics.count || !segment || rte_eal_has_hugepages())
+        return (struct memory_name){0};
+    return memory_name_of(rte_memseg_get_fd(segment));
+}
+
 int dpdk_transport_open(const struct transport_config *config, struct transport **transport,
                         struct error *err)
 {
@@ -400,8 +431,10 @@ int dpdk_transport_open(const struct transport_config *config, struct transport 
         rc = enter_eal(dpdk, config, err);
     if (rc == 0)
         rc = make_pool(dpdk, err);
-    if (rc == 0)
+    if (rc == 0) {
+        dpdk->transport.memory = name_pool(dpdk);
         rc = attach_all(dpdk, err);
+    }
     if (rc == 0)
         rc = open_nics(dpdk, config, err);
     if (rc < 0)

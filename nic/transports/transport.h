@@ -16,6 +16,13 @@ struct link_fault {
     struct error error;
 };
 
+/* Another process's frames, to read. */
+struct mapped_memory {
+    uint64_t inode;
+    const uint8_t *bytes;
+    size_t size;
+};
+
 /* One thread at a time calls these, and none of them blocks, except wait(). */
 struct transport_ops {
     /* A frame with room for a header and @p payload_room; NULL if there is none to be had. */
@@ -50,6 +57,9 @@ struct transport_ops {
     /* On an Ethernet switch: lets it, and the other hosts, learn where a port is. */
     void (*announce)(struct transport *transport, uint32_t port);
 
+    /* For a transport that has `memory`: another's, until close(). NULL if it cannot be had. */
+    const struct mapped_memory *(*map_memory)(struct transport *transport, struct memory_name name);
+
     /*
      * NULL, or quicker ways through a burst. The first is allocate() and then hold() for up to
      * @p count frames, and returns how many.
@@ -70,6 +80,7 @@ struct transport {
     uint32_t unshaped_window;  /* in frames, where no rate says how much should be in flight */
     int64_t retry_ns;          /* how soon to try again after send() or allocate() had no room */
     int64_t response_slack_ns; /* how late a healthy peer may answer, beyond the fabric's delays */
+    struct memory_name memory; /* zero unless its frames can be lent */
     const struct error *trouble;    /* NULL, or why some neighbour cannot be reached just now */
     const struct link_fault *fault; /* NULL, or why no call can succeed just now */
 };

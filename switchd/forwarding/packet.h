@@ -15,6 +15,7 @@ struct packet;
 struct lender {
     /* The bytes of these packets are needed no more. */
     void (*repay)(struct lender *lender, struct packet *const *packets, uint32_t count);
+    const uint8_t *memory; /* where all of the sender's starts; NULL if it is in several pieces */
 };
 
 struct packet {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/macros.h"
+#include "nic/frame.h"
 
 /* Buffers are looked up this many at a time, so that their cache misses overlap. */
 #define BATCH 32U
@@ -57,6 +58,26 @@ static inline void put_header(uint8_t *buffer)
         memcpy(buffer, &header, sizeof(header));
 }
 
+/* Whether the receiver can read the payload in the sender's memory, if it is told where. */
+static inline bool is_to_lend(const struct packet *packet)
+{
+    struct frame_header header;
+
+    if (packet->length < WIRE_HEADER_BYTES + LENT_PAYLOAD_MIN || !packet->lender ||
+        !packet->lender->memory)
+        return false;
+    memcpy(&header, packet->bytes, offsetof(struct frame_header, source));
+    return frame_may_be_lent(&header);
+}
+
+static void put_lent(uint8_t *buffer, const struct packet *packet)
+{
+    uint64_t offset = (uint64_t)(packet->bytes - packet->lender->memory);
+
+    memcpy(buffer, packet->bytes, WIRE_HEADER_BYTES);
+    memcpy(buffer + WIRE_HEADER_BYTES, &offset, sizeof(offset));
+}
+
 /* The usual shape: one descriptor for each frame. Returns how many frames found that. */
 static uint32_t put_plain(const struct virtqueue *queue, struct packet *const *packets,
                           uint32_t count, uint32_t position)
@@ -64,6 +85,7 @@ static uint32_t put_plain(const struct virtqueue *queue, struct packet *const *p
     const uint32_t header_bytes = sizeof(struct virtio_net_hdr_mrg_rxbuf);
     uint8_t *buffers[BATCH];
     uint32_t found = 0;
+    uint32_t lent = 0; /* a bit for each */
 
     if (queue->header_bytes != header_bytes)
         return 0;
@@ -75,12 +97,20 @@ static uint32_t put_plain(const struct virtqueue *queue, struct packet *const *p
         buffers[found] = virtqueue_plain_bytes(queue, head, VRING_DESC_F_WRITE, &room);
         if (!buffers[found] || room < needed)
             break;
+        if (is_to_lend(packets[found])) {
+            lent |= 1U << found;
+            needed = header_bytes + FRAME_LENT_BYTES;
+        }
         __builtin_prefetch(buffers[found]);
         __builtin_prefetch(buffers[found] + header_bytes, 1);
         virtqueue_use(queue, position + found, head, needed);
     }
     for (uint32_t i = 0; i < found; i++) {
         put_header(buffers[i]);
+        if (lent >> i & 1) {
+            put_lent(buffers[i] + header_bytes, packets[i]);
+            continue;
+        }
         memcpy(buffers[i] + header_bytes, packets[i]->bytes, packets[i]->length);
         if (packets[i]->length >= LONG_FRAME_BYTES && i % 8 == 7)
             __atomic_store_n(&queue->used->idx, (uint16_t)(position + i + 1), __ATOMIC_RELEASE);

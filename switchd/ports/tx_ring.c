@@ -41,9 +41,11 @@ static void repay(struct lender *lender, struct packet *const *packets, uint32_t
 bool tx_ring_open(struct tx_ring *tx_ring, const struct virtqueue *queue)
 {
     struct loan *loans = ARRAY_NEW(struct loan, queue->size);
+    const struct client_memory *memory = &queue->memory;
 
     if (loans)
-        *tx_ring = (struct tx_ring){{repay}, *queue, loans};
+        *tx_ring = (struct tx_ring){
+            {repay, memory->region_count == 1 ? memory->regions[0].mapped : NULL}, *queue, loans};
     return loans != NULL;
 }
 

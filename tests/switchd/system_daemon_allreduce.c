@@ -34,6 +34,19 @@ static void assert_exact(const char *name)
     assert_contains(outcome.out, "Out of bounds values : 0 OK");
 }
 
+Test(daemon_allreduce, ranks_map_each_others_frames_and_only_to_read)
+{
+    rig_start("complete:2");
+
+    struct outcome outcome =
+        run("weft exec all -- sh -c 'echo $$ >pid$WEFT_RANK; exec weft-perf -b 1M -e 1M -N 0' "
+            ">rows & until grep -q float rows; do sleep 0.05; done; "
+            "inode=$(awk '/rw-s.*nohuge/ { print $5; exit }' /proc/$(<pid1)/maps); "
+            "awk -v inode=$inode '$5 == inode { print $2 }' /proc/$(<pid0)/maps; kill $!; wait");
+
+    cr_assert_str_eq(outcome.out, "r--s\n", "%s%s", outcome.out, outcome.err);
+}
+
 Test(daemon_allreduce, survives_one_percent_loss_on_every_circuit)
 {
     rig_start(SLOW_RING);

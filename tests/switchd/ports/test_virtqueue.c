@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/random.h"
+#include "nic/frame.h"
 #include "switchd/ports/rx_ring.h"
 #include "switchd/ports/tx_ring.h"
 #include "tests/support/support.h"
@@ -134,6 +135,31 @@ Test(virtqueue, a_frame_in_pieces_is_gathered_through_a_table_and_across_regions
     assert_holds(packet, REGION - 100 + HEADER, 300);
     cr_assert_eq(used()->idx, 1);
     packets_free(&client.pool, &packet, 1);
+}
+
+Test(virtqueue, only_a_marked_frame_that_is_still_borrowed_arrives_as_its_offset)
+{
+    static uint8_t memory[4096];
+    const struct frame_header marked = {.ethertype = {WIRE_ETHERTYPE >> 8, WIRE_ETHERTYPE & 0xff},
+                                        .kind_and_flags = FRAME_DATA | FRAME_MAY_BE_LENT};
+    struct lender whole = {.memory = memory};
+    struct lender in_pieces = {0};
+    struct packet sent[] = {{memory + 100, 2000, .lender = &whole},
+                            {memory + 100, 2000, .lender = &in_pieces},
+                            {memory + 100, 2000},
+                            {memory + 200, 2000, .lender = &whole}};
+    uint64_t offset;
+
+    memcpy(memory + 100, &marked, sizeof(marked));
+    for (uint16_t i = 0; i < ARRAY_SIZE(sent); i++) {
+        describe(i, i * 4000U, 4000, VRING_DESC_F_WRITE);
+        offer(i);
+        cr_assert_eq(rx_ring_put(&client.rx_ring, &(struct packet *){&sent[i]}, 1), 1);
+        cr_assert_eq(used()->ring[i].len, HEADER + (i ? 2000 : FRAME_LENT_BYTES), "frame %u", i);
+    }
+    cr_assert_arr_eq(byte_at(HEADER), &marked, sizeof(marked));
+    memcpy(&offset, byte_at(HEADER + WIRE_HEADER_BYTES), sizeof(offset));
+    cr_assert_eq(offset, 100);
 }
 
 Test(virtqueue, a_full_ring_is_relieved_unless_its_frames_keep_the_link_busy)
