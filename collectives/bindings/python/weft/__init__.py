@@ -10,7 +10,7 @@ import os
 from weft.library import Error, check, load, world
 
 __all__ = ["Error", "compute", "dilation", "now", "rank", "size"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Set while `weft record --device` runs the program, with no fabric.
 FAKE_VARIABLE = "WEFT_FAKE_TENSORS"
