@@ -12,6 +12,8 @@ add_project_arguments(
   '-Wswitch-enum', '-Wno-missing-field-initializers',
   # Every rank and every machine must round alike.
   '-ffp-contract=off',
+  # Or no function of a library could be inlined into another.
+  '-fno-semantic-interposition',
   language: 'c',
 )
 

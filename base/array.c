@@ -1,6 +1,7 @@
 #include "base/array.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/macros.h"
 
@@ -21,6 +22,14 @@ void *array_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
 void *array_zeroed(size_t count, size_t item_size)
 {
     return calloc(MAX(count, 1), item_size);
+}
+
+void *array_aligned(size_t count, size_t item_size, size_t alignment)
+{
+    size_t bytes = MAX(count, 1) * item_size;
+    void *items = aligned_alloc(alignment, bytes);
+
+    return items ? memset(items, 0, bytes) : NULL;
 }
 
 int compare_doubles(const void *a, const void *b)

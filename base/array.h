@@ -17,6 +17,10 @@ void *array_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
 void *array_zeroed(size_t count, size_t item_size);
 #define ARRAY_NEW(type, count) ((type *)array_zeroed(count, sizeof(type)))
 
+/* The same for a type that asks for more alignment than malloc gives. */
+void *array_aligned(size_t count, size_t item_size, size_t alignment);
+#define ARRAY_NEW_ALIGNED(type, count) ((type *)array_aligned(count, sizeof(type), _Alignof(type)))
+
 /* For qsort(), in rising order. */
 int compare_doubles(const void *a, const void *b);
 

@@ -16,6 +16,8 @@
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 /* Keeps a slow path out of its caller, whose usual path then saves fewer registers. */
 #define RARELY_CALLED __attribute__((noinline))
+/* For a function that is worth compiling again for a constant argument, such as a count of one. */
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 #define PRINTF_LIKE(format_at, arguments_at) \
     __attribute__((format(printf, format_at, arguments_at)))
 

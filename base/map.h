@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/prefetch.h"
 #include "base/random.h"
 
 struct map_slot {
@@ -19,10 +20,15 @@ struct map {
     size_t count;
 };
 
+static inline size_t map_home(const struct map *map, uint64_t key)
+{
+    return (size_t)((key ^ key >> 29) * RANDOM_INCREMENT >> 32) & (map->capacity - 1);
+}
+
 static inline struct map_slot *map_slot_for(const struct map *map, uint64_t key)
 {
     size_t mask = map->capacity - 1;
-    size_t at = (size_t)((key ^ key >> 29) * RANDOM_INCREMENT >> 32) & mask;
+    size_t at = map_home(map, key);
 
     while (map->slots[at].value && map->slots[at].key != key)
         at = (at + 1) & mask;
@@ -32,6 +38,12 @@ static inline struct map_slot *map_slot_for(const struct map *map, uint64_t key)
 static inline void *map_get(const struct map *map, uint64_t key)
 {
     return map->capacity ? map_slot_for(map, key)->value : NULL;
+}
+
+static inline void map_prefetch(const struct map *map, uint64_t key)
+{
+    if (map->capacity)
+        prefetch_line(&map->slots[map_home(map, key)]);
 }
 
 /* Adds or replaces an entry. @p value is not NULL. False when there is no memory. */

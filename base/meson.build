@@ -1,4 +1,5 @@
 base_sources = files(
+  'arena.c',
   'array.c',
   'system/command.c',
   'error.c',

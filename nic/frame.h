@@ -105,6 +105,8 @@ struct frame {
     uint32_t length; /* with the header */
     bool on_heap;    /* the endpoint's own copy, not a transport's buffer */
     bool is_lent;    /* the payload is in the sender's memory, until the poll ends */
+    uint8_t pool;    /* these two are for the transport that made it */
+    uint8_t holds;
 };
 
 static inline enum frame_kind frame_kind(const struct frame *frame)

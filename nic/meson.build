@@ -5,6 +5,7 @@ endpoint_sources = files(
   'endpoint/lending.c',
   'endpoint/liveness.c',
   'endpoint/port.c',
+  'endpoint/prefetch.c',
   'endpoint/reroute.c',
   'endpoint/window.c',
   'transports/peer_memory.c',

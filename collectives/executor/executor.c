@@ -1,10 +1,11 @@
-#include "collectives/executor/executor_state.h"
+#include "collectives/executor/open_step.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"
+#include "base/prefetch.h"
 #include "fabric/flow/overheads.h"
 #include "fabric/routing/pair_split.h"
 
@@ -33,13 +34,15 @@ static void on_announced(void *context, uint32_t rank, struct frame_tag theirs)
 
 struct executor *executor_create(const struct endpoint_config *config, int64_t now)
 {
-    struct executor *executor = ARRAY_NEW(struct executor, 1);
+    struct executor *executor = ARRAY_NEW_ALIGNED(struct executor, 1);
     const struct endpoint_user user = {.offer = steps_offer,
                                        .taken = steps_taken,
                                        .consume = steps_consume,
                                        .drained = steps_drained,
                                        .announced = on_announced,
-                                       .context = executor};
+                                       .prefetch = steps_prefetch,
+                                       .context = executor,
+                                       .channel_bytes = sizeof(struct stream_pair)};
 
     if (!executor)
         return NULL;
@@ -356,7 +359,7 @@ static bool advance(struct call_queue *queue)
 }
 
 /* Each queue gets one turn, so that local work never holds up relaying for long. */
-static void advance_ready(struct executor *executor)
+static RARELY_CALLED void advance_ready(struct executor *executor)
 {
     struct call_queue *queue = STAILQ_FIRST(&executor->ready);
 
@@ -371,7 +374,7 @@ static void advance_ready(struct executor *executor)
     }
 }
 
-static void end_pauses(struct executor *executor, int64_t until, int status)
+static RARELY_CALLED void end_pauses(struct executor *executor, int64_t until, int status)
 {
     struct call *pause;
 
@@ -382,7 +385,7 @@ static void end_pauses(struct executor *executor, int64_t until, int status)
 }
 
 /* Calls that this lets begin are failed by the next poll. */
-static void fail_calls(struct executor *executor, int status)
+static RARELY_CALLED void fail_calls(struct executor *executor, int status)
 {
     struct call *call;
 
@@ -404,7 +407,8 @@ static void fail_calls(struct executor *executor, int status)
 int64_t executor_poll(struct executor *executor, int64_t now)
 {
     executor->now = now;
-    end_pauses(executor, now, 0);
+    if (!STAILQ_EMPTY(&executor->pauses))
+        end_pauses(executor, now, 0);
     if (!STAILQ_EMPTY(&executor->ready))
         advance_ready(executor);
 
@@ -423,6 +427,14 @@ int64_t executor_poll(struct executor *executor, int64_t now)
     if (!STAILQ_EMPTY(&executor->pauses))
         next = MIN(next, STAILQ_FIRST(&executor->pauses)->ready_at);
     return STAILQ_EMPTY(&executor->ready) ? next : now;
+}
+
+void executor_prefetch(const struct executor *executor, enum prefetch_stage stage)
+{
+    if (stage == PREFETCH_RANK)
+        prefetch_bytes(executor, offsetof(struct executor, reducer_free_at));
+    else if (stage != PREFETCH_CHANNELS)
+        steps_prefetch_all(executor, stage);
 }
 
 uint64_t executor_received_bytes(const struct executor *executor)

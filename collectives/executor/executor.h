@@ -28,6 +28,9 @@ int64_t executor_poll(struct executor *executor, int64_t now);
 /* Of payload, by all its calls so far. */
 uint64_t executor_received_bytes(const struct executor *executor);
 
+/* As endpoint_prefetch(), for the executor's own state. */
+void executor_prefetch(const struct executor *executor, enum prefetch_stage stage);
+
 /* Whether frames for this rank can wait for that time too, with no circuit left idle by it. */
 bool executor_is_backlogged(const struct executor *executor);
 

@@ -4,23 +4,26 @@
 
 #include "collectives/executor/executor_state.h"
 
+/* Its first cache line has all that a slice with no payload needs. */
 struct open_step {
     struct stream *stream;
     struct open_step *next_in_stream;
     struct open_step *earlier; /* on the same chunk */
     struct open_step *later;
-    struct chunk_state *chunk;
-    enum step_kind kind;
-    bool converts; /* the source is an average's input */
-    const char *source;
-    char *target;
     uint64_t bytes; /* on the fabric */
     uint64_t slices;
     uint64_t slices_done;
-    uint64_t signature_count;
+    uint32_t adopted_count;
+    uint8_t kind;   /* an enum step_kind */
+    bool converts;  /* the source is an average's input */
+    bool is_uneven; /* of an alltoallv, whose signature has each pair's own count */
+
+    struct chunk_state *chunk;
+    const char *source;
+    char *target;
+    uint64_t uneven_count;
     /* A send's next slices, still in the frames that they arrived in. */
     struct frame_queue adopted;
-    uint32_t adopted_count;
 };
 
 /* One direction of a channel. */
@@ -31,14 +34,17 @@ struct stream {
     struct channel *channel;
     uint32_t peer;
     bool is_unsettled;
-    enum {
-        REDUCTION_NONE,
-        REDUCTION_RUNNING,
-        REDUCTION_DONE
-    } reduction;
+    bool has_booked; /* the reduction unit, for its next slice */
+    bool is_paid_for;
     int64_t reduced_at;
     STAILQ_ENTRY(stream) reducing;
     struct stream *next; /* of the executor's */
+};
+
+/* A channel's state. */
+struct stream_pair {
+    struct stream send;
+    struct stream receive;
 };
 
 /* This rank's side of the slice at @p offset, in the type that crosses the fabric. */

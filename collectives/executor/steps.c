@@ -6,11 +6,15 @@
 #include "collectives/executor/open_step.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/prefetch.h"
 #include "fabric/flow/overheads.h"
+
+/* Steps are read this many at a time, so that their chunks' cache misses overlap. */
+#define READ_AHEAD_STEPS 16U
+/* With more, a poll is likely to use few of them. */
+#define FEW_STREAMS 32U
 
 static void wake(const struct open_step *step)
 {
@@ -32,14 +36,16 @@ static struct stream *stream_for(struct call_queue *queue, const struct step *st
     if (!channel)
         return NULL;
 
-    void **slot = step->kind == STEP_SEND ? channel_sender(channel) : channel_receiver(channel);
-    struct stream *stream = *slot;
+    struct stream_pair *pair = channel_state(channel);
+    struct stream *stream = step->kind == STEP_SEND ? &pair->send : &pair->receive;
 
-    if (!stream && (stream = malloc(sizeof(*stream)))) {
-        *stream = (struct stream){
-            .queue = queue, .channel = channel, .peer = peer, .next = executor->streams};
-        *slot = executor->streams = stream;
-    }
+    if (stream->queue)
+        return stream;
+    *stream = (struct stream){
+        .queue = queue, .channel = channel, .peer = peer, .next = executor->streams};
+    *(step->kind == STEP_SEND ? channel_sender(channel) : channel_receiver(channel)) = stream;
+    executor->streams = stream;
+    executor->stream_count++;
     return stream;
 }
 
@@ -48,7 +54,7 @@ static struct open_step *allocate_step(struct executor *executor)
     struct open_step *step = executor->spare_steps;
 
     if (!step)
-        return malloc(sizeof(*step));
+        return ARENA_NEW(&executor->steps, struct open_step, 1);
     executor->spare_steps = step->next_in_stream;
     return step;
 }
@@ -84,14 +90,14 @@ static bool open_step(struct call_queue *queue, const struct step *step)
         .stream = stream,
         .earlier = chunk->last,
         .chunk = chunk,
-        .kind = step->kind,
+        .kind = (uint8_t)step->kind,
         .converts = !chunk->is_written && layout->reduction.prepare,
         .source = chunk->is_written ? target : input,
         .target = target,
         .bytes = bytes,
         .slices = MAX(DIV_ROUND_UP(bytes, executor->slice_bytes), 1),
-        .signature_count =
-            layout->call->kind == CALL_ALLTOALLV ? block.elements : queue->signature.words[0],
+        .is_uneven = layout->call->kind == CALL_ALLTOALLV,
+        .uneven_count = block.elements,
     };
     if (chunk->last)
         chunk->last->later = open;
@@ -107,25 +113,56 @@ static bool open_step(struct call_queue *queue, const struct step *step)
     return true;
 }
 
-void steps_open(struct call_queue *queue)
+static bool looks_further(const struct call_queue *queue)
+{
+    return queue->steps_read < queue->step_count &&
+           queue->open_steps < look_ahead_steps(queue->widest_round);
+}
+
+/* Reads the next steps, as far as they are of @p round, or of any one round if that is NULL. */
+static uint32_t read_steps(const struct call_queue *queue, const uint32_t *round,
+                           struct step *steps)
 {
     const struct schedule *schedule = queue->schedule;
+    uint32_t most = MIN(queue->step_count - queue->steps_read, READ_AHEAD_STEPS);
+    uint32_t count = 0;
+
+    for (; count < most; count++) {
+        steps[count] = schedule->step(schedule, queue->layout.rank, queue->steps_read + count);
+        if (steps[count].round != (round ? *round : steps[0].round))
+            break;
+        if (steps[count].chunk < queue->chunk_capacity)
+            prefetch_line(&queue->chunks[steps[count].chunk]);
+    }
+    return count;
+}
+
+/* A round is opened whole. */
+static bool open_round(struct call_queue *queue)
+{
+    struct step steps[READ_AHEAD_STEPS];
     uint32_t round = 0;
     uint32_t width = 0;
+    uint32_t count;
 
-    for (; queue->steps_read < queue->step_count; queue->steps_read++) {
-        struct step step = schedule->step(schedule, queue->layout.rank, queue->steps_read);
-
-        /* A round is opened whole. */
-        if (!width || step.round != round) {
-            if (queue->open_steps >= look_ahead_steps(queue->widest_round))
-                return;
-            round = step.round;
-            width = 0;
+    do {
+        count = read_steps(queue, width ? &round : NULL, steps);
+        for (uint32_t i = 0; i < count; i++) {
+            if (!open_step(queue, &steps[i]))
+                return false;
+            round = steps[i].round;
         }
-        width++;
-        queue->widest_round = MAX(queue->widest_round, width);
-        if (!open_step(queue, &step)) {
+        width += count;
+        queue->steps_read += count;
+    } while (count == READ_AHEAD_STEPS);
+    queue->widest_round = MAX(queue->widest_round, width);
+    return true;
+}
+
+void steps_open(struct call_queue *queue)
+{
+    while (looks_further(queue)) {
+        if (!open_round(queue)) {
             endpoint_fail_no_memory(queue->executor->endpoint);
             return;
         }
@@ -145,7 +182,7 @@ static uint64_t slices_done_by(const struct open_step *earlier, const struct ope
  * How many slices of one size may move now. An earlier write has itself waited for everything
  * before it, so the search ends there.
  */
-static uint32_t movable_slices(const struct open_step *step)
+static ALWAYS_INLINE uint32_t movable_slices(const struct open_step *step)
 {
     /* The last slice may be short, so it moves alone. */
     uint64_t end = MAX(step->slices - 1, step->slices_done + 1);
@@ -161,15 +198,7 @@ static uint32_t movable_slices(const struct open_step *step)
     return end > step->slices_done ? (uint32_t)MIN(end - step->slices_done, UINT32_MAX) : 0;
 }
 
-static void prefetch_step(const struct open_step *step)
-{
-    if (!step)
-        return;
-    __builtin_prefetch(step);
-    __builtin_prefetch(&step->slices_done);
-}
-
-static void close_step(struct open_step *step)
+static RARELY_CALLED void close_step(struct open_step *step)
 {
     struct stream *stream = step->stream;
     struct call_queue *queue = stream->queue;
@@ -181,19 +210,16 @@ static void close_step(struct open_step *step)
     else
         step->chunk->last = step->earlier;
     stream->first = step->next_in_stream;
-    /* Steps were opened long ago, and with many ranks in one process they have left the cache. */
-    if (stream->first)
-        prefetch_step(stream->first->next_in_stream);
     step->next_in_stream = queue->executor->spare_steps;
     queue->executor->spare_steps = step;
     queue->open_steps--;
-    if (queue->steps_read < queue->step_count)
+    if (looks_further(queue))
         steps_open(queue);
     if (!queue->open_steps)
         queue_mark_ready(queue);
 }
 
-static void finish_slices(struct open_step *step, uint32_t count)
+static ALWAYS_INLINE void finish_slices(struct open_step *step, uint32_t count)
 {
     step->slices_done += count;
     for (const struct open_step *later = step->later; later; later = later->later) {
@@ -208,7 +234,11 @@ static void finish_slices(struct open_step *step, uint32_t count)
 
 static struct frame_tag signature_of(const struct open_step *step)
 {
-    return (struct frame_tag){{step->signature_count, step->stream->queue->signature.words[1]}};
+    struct frame_tag signature = step->stream->queue->signature;
+
+    if (step->is_uneven)
+        signature.words[0] = step->uneven_count;
+    return signature;
 }
 
 bool steps_offer(void *sender, struct slice_run *run)
@@ -252,21 +282,21 @@ void steps_taken(void *sender, uint32_t count)
 }
 
 /* Books the host's reduction unit for a slice, which is then consumed when its time is up. */
-static bool is_paid_for(struct stream *stream, uint32_t bytes)
+static RARELY_CALLED bool pay_for_slice(struct stream *stream, uint32_t bytes)
 {
     struct executor *executor = stream->queue->executor;
 
-    if (stream->reduction == REDUCTION_DONE) {
-        stream->reduction = REDUCTION_NONE;
+    if (stream->is_paid_for) {
+        stream->has_booked = stream->is_paid_for = false;
         return true;
     }
-    if (stream->reduction == REDUCTION_NONE) {
+    if (!stream->has_booked) {
         /* A unit that fell free within the last nanosecond has not been idle. */
         if (executor->reducer_free_at <= (double)(executor->now - 1))
             executor->reducer_free_at = (double)executor->now;
         executor->reducer_free_at += bytes * executor->reduce_ns_per_byte;
         stream->reduced_at = (int64_t)ceil(executor->reducer_free_at);
-        stream->reduction = REDUCTION_RUNNING;
+        stream->has_booked = true;
         STAILQ_INSERT_TAIL(&executor->reducing, stream, reducing);
     }
     return false;
@@ -279,7 +309,7 @@ int64_t steps_time_reductions(struct executor *executor)
     if (stream->reduced_at > executor->now)
         return stream->reduced_at;
     STAILQ_REMOVE_HEAD(&executor->reducing, reducing);
-    stream->reduction = REDUCTION_DONE;
+    stream->is_paid_for = true;
     channel_wake_receiver(stream->channel);
     return executor->now;
 }
@@ -310,7 +340,7 @@ uint32_t steps_consume(void *receiver, struct frame *const *frames, uint32_t cou
     }
     count = MIN(count, movable);
     if (executor->reduce_ns_per_byte > 0 && step->kind == STEP_REDUCE) {
-        if (!is_paid_for(stream, bytes))
+        if (!pay_for_slice(stream, bytes))
             return 0;
         count = 1;
     }
@@ -330,26 +360,41 @@ void steps_drained(void *sender)
         queue_mark_ready(stream->queue);
 }
 
-static void free_steps(struct executor *executor, struct open_step *step)
+void steps_prefetch(const void *sender_or_receiver)
 {
-    while (step) {
-        struct open_step *next = step->next_in_stream;
+    const struct stream *stream = sender_or_receiver;
 
-        for (struct frame *frame; (frame = frame_queue_pop(&step->adopted));)
-            endpoint_release_kept(executor->endpoint, frame);
-        free(step);
-        step = next;
+    if (stream->first)
+        prefetch_line(stream->first);
+}
+
+void steps_prefetch_all(const struct executor *executor, enum prefetch_stage stage)
+{
+    const struct stream *stream = executor->streams;
+
+    if (!stream || executor->stream_count > FEW_STREAMS)
+        return;
+    if (stage == PREFETCH_STEPS)
+        prefetch_bytes(stream->queue, offsetof(struct call_queue, layout.own_copy));
+    else
+        prefetch_line(&stream->queue->layout.call->count);
+    for (; stream; stream = stream->next) {
+        const struct open_step *step = stream->first;
+
+        if (step && stage == PREFETCH_STEPS) {
+            prefetch_bytes(step, sizeof(*step));
+        } else if (step && step->next_in_stream && step->slices_done + 1 == step->slices) {
+            prefetch_line(step->next_in_stream);
+            prefetch_line(step->chunk);
+        }
     }
 }
 
 void steps_free(struct executor *executor)
 {
-    free_steps(executor, executor->spare_steps);
-    while (executor->streams) {
-        struct stream *stream = executor->streams;
-
-        executor->streams = stream->next;
-        free_steps(executor, stream->first);
-        free(stream);
-    }
+    for (struct stream *stream = executor->streams; stream; stream = stream->next)
+        for (struct open_step *step = stream->first; step; step = step->next_in_stream)
+            for (struct frame *frame; (frame = frame_queue_pop(&step->adopted));)
+                endpoint_release_kept(executor->endpoint, frame);
+    arena_free(&executor->steps);
 }

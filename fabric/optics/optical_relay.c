@@ -28,6 +28,11 @@ void optical_survey_cycle(struct optical_switch *optical)
                                           (double)wiring->circuits[i].rate_bps / 8e9;
         }
     }
+    optical->joins_all = true;
+    for (uint32_t from = 0; from < optical->hosts; from++)
+        for (uint32_t to = 0; to < optical->hosts; to++)
+            optical->joins_all &=
+                from == to || optical->cycle_bytes[optical_pair(optical, from, to)] > 0;
 }
 
 /* Lists the hosts with a circuit to @p host: one that is lit now, or at any time in the cycle. */
@@ -141,13 +146,6 @@ static double shortest_path_room(struct optical_switch *optical, const struct op
         (spare_ns + 1) / port->ns_per_byte);
 }
 
-static uint32_t slots_until(const struct optical_switch *optical, size_t pair)
-{
-    uint32_t count = optical->calendar->slot_count;
-
-    return (optical->first_slot[pair] + count - (uint32_t)(optical->slot % count)) % count;
-}
-
 /*
  * The peer takes what it can pass on at its next visit to the destination. The host keeps what its
  * own next visit will carry, unless the peer's comes sooner.
@@ -156,14 +154,14 @@ static double two_hop_room(struct optical_switch *optical, const struct optical_
                            const struct optical_train *train, size_t own)
 {
     size_t onward = optical_pair(optical, port->peer, train->destination);
-    uint32_t wait = slots_until(optical, onward);
+    uint32_t wait = optical_slots_until(optical, onward);
     double spare = (double)optical->backlog[own] - optical->cycle_bytes[own];
     /* A visit that has begun must have time for both queues, after the turn that is under way. */
     uint64_t bytes = optical->backlog[own] + optical->backlog[onward] +
                      UINT64_C(2) * train->turn * train->frame_bytes;
     double needs_ns = 2 * hop_ns(optical, port, train) + (double)bytes * port->ns_per_byte;
 
-    if (wait < slots_until(optical, own) &&
+    if (wait < optical_slots_until(optical, own) &&
         (wait || needs_ns <= (double)(optical->slot_end - optical->now)))
         spare = INFINITY;
     if (spare <= 0 || optical->cycle_bytes[onward] == 0)

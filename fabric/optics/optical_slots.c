@@ -108,6 +108,7 @@ static void begin_slot(struct optical_switch *optical, uint64_t slot, int64_t st
     uint32_t count = choose(optical, optical->is_put_in ? &backlog_rule : calendar->rule, slot);
 
     optical->slot = slot;
+    optical->slot_in_cycle = (uint32_t)(slot % MAX(calendar->slot_count, 1));
     optical->is_over = false;
     optical->slot_start = start;
     optical->slot_end = calendar->rule->is_over && !optical->is_put_in

@@ -5,6 +5,7 @@
 #ifndef FABRIC_OPTICS_OPTICAL_STATE_H
 #define FABRIC_OPTICS_OPTICAL_STATE_H
 
+#include "base/arena.h"
 #include "base/timers.h"
 #include "fabric/graph/rules/rule.h"
 #include "fabric/optics/optical_switch.h"
@@ -80,14 +81,17 @@ struct optical_switch {
     uint32_t *first_slot; /* in which a pair's circuit is lit */
     uint64_t *has_trains; /* bits, in rows of `words`, by host and then kind */
     uint32_t words;
+    bool joins_all; /* every pair has a circuit at some time in the cycle */
     uint64_t frames;
     int64_t last_due;
+    struct arena trains;
     struct queued_train *spare;
     struct optical_host *by_host;
     struct optical_port *ports;
     struct timers turns; /* by port */
 
     uint64_t slot;
+    uint32_t slot_in_cycle;
     int64_t slot_start;
     int64_t slot_end;
     int64_t change_at; /* the end of the dark time, and then of the slot */
@@ -123,6 +127,34 @@ static inline void optical_wake(struct optical_switch *optical, uint32_t number,
     when = MAX(MAX(when, port->lit_at), (int64_t)port->free_at);
     if (port->peer != NO_PORT && when < timers_get(&optical->turns, number))
         timers_set(&optical->turns, number, when);
+}
+
+/* How many slots a pair must wait for its circuit. */
+static inline uint32_t optical_slots_until(const struct optical_switch *optical, size_t pair)
+{
+    uint32_t slot = optical->first_slot[pair];
+
+    return slot - optical->slot_in_cycle +
+           (slot < optical->slot_in_cycle ? optical->calendar->slot_count : 0);
+}
+
+/*
+ * These two rule out most queues for which optical_relay_room() would find none, and are far
+ * quicker. The first is for all of a kind, and the second for one of those that are left.
+ */
+static inline bool optical_may_relay(const struct optical_switch *optical, enum queue_kind kind)
+{
+    enum relay relay = optical->calendar->relay;
+
+    return !optical->joins_all || relay == RELAY_SHORTEST ||
+           (relay == RELAY_TWO_HOP && kind == QUEUE_OWN);
+}
+
+static inline bool optical_may_gain(const struct optical_switch *optical, size_t own, size_t onward)
+{
+    return !optical->joins_all || optical->calendar->relay == RELAY_SHORTEST ||
+           optical_slots_until(optical, onward) < optical_slots_until(optical, own) ||
+           (double)(int64_t)optical->backlog[own] > optical->cycle_bytes[own];
 }
 
 /* optical_slots.c */

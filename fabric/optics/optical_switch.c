@@ -60,27 +60,17 @@ struct optical_switch *optical_switch_create(const struct fabric *fabric,
     return optical;
 }
 
-static void free_trains(const struct optical_switch *optical, struct queued_train *queued,
-                        void (*discard)(void *, void *))
-{
-    while (queued) {
-        struct queued_train *next = queued->next;
-
-        if (discard)
-            discard(optical->driver.context, queued->train.owner);
-        free(queued);
-        queued = next;
-    }
-}
-
 void optical_switch_free(struct optical_switch *optical, void (*discard)(void *, void *owner))
 {
     if (!optical)
         return;
-    for (size_t i = 0; optical->frames && i < optical_pair(optical, optical->hosts, 0); i++)
+    for (size_t i = 0; discard && optical->frames && i < optical_pair(optical, optical->hosts, 0);
+         i++)
         for (enum queue_kind kind = 0; kind < QUEUE_KINDS; kind++)
-            free_trains(optical, optical->queues[i].first[kind], discard);
-    free_trains(optical, optical->spare, NULL);
+            for (struct queued_train *queued = optical->queues[i].first[kind]; queued;
+                 queued = queued->next)
+                discard(optical->driver.context, queued->train.owner);
+    arena_free(&optical->trains);
     free(optical->queues);
     free(optical->backlog);
     free(optical->cycle_bytes);
@@ -135,7 +125,7 @@ static uint64_t *train_bits(const struct optical_switch *optical, uint32_t host,
 static bool reserve_train(struct optical_switch *optical)
 {
     if (!optical->spare)
-        optical->spare = ARRAY_NEW(struct queued_train, 1);
+        optical->spare = ARENA_NEW(&optical->trains, struct queued_train, 1);
     optical->is_out_of_memory |= !optical->spare;
     return optical->spare != NULL;
 }
@@ -165,7 +155,8 @@ static void push(struct optical_switch *optical, uint32_t host, const struct opt
 
         if (port->peer != NO_PORT &&
             timers_get(&optical->turns, i) > MAX(ready_at, (int64_t)port->free_at) &&
-            (port->peer == destination || optical_relay_room(optical, i, destination, kind) > 0))
+            (port->peer == destination || (optical_may_relay(optical, kind) &&
+                                           optical_relay_room(optical, i, destination, kind) > 0)))
             optical_wake(optical, i, ready_at);
     }
 }
@@ -225,7 +216,10 @@ static bool try_queue(struct optical_switch *optical, uint32_t number, uint32_t 
 static bool try_in_turn(struct optical_switch *optical, uint32_t number, enum queue_kind kind,
                         struct pick *pick)
 {
-    const uint64_t *bits = train_bits(optical, number / optical->degree, kind);
+    uint32_t host = number / optical->degree;
+    size_t own = optical_pair(optical, host, 0);
+    size_t onward = optical_pair(optical, optical->ports[number].peer, 0);
+    const uint64_t *bits = train_bits(optical, host, kind);
     uint32_t *last = &optical->ports[number].last_served[kind];
     uint32_t word = *last / 64;
     uint64_t later = ~UINT64_C(1) << *last % 64;
@@ -234,8 +228,10 @@ static bool try_in_turn(struct optical_switch *optical, uint32_t number, enum qu
         uint64_t left = bits[word] & (i == 0 ? later : i == optical->words ? ~later : UINT64_MAX);
 
         for (; left; left &= left - 1) {
-            if (try_queue(optical, number, word * 64 + (uint32_t)__builtin_ctzll(left), kind,
-                          pick)) {
+            uint32_t destination = word * 64 + (uint32_t)__builtin_ctzll(left);
+
+            if (optical_may_gain(optical, own + destination, onward + destination) &&
+                try_queue(optical, number, destination, kind, pick)) {
                 *last = pick->destination;
                 return true;
             }
@@ -254,7 +250,7 @@ static struct pick pick_queue(struct optical_switch *optical, uint32_t number)
     for (enum queue_kind kind = 0; kind < QUEUE_KINDS; kind++)
         if ((optical->calendar->relay != RELAY_SHORTEST &&
              try_queue(optical, number, peer, kind, &pick)) ||
-            try_in_turn(optical, number, kind, &pick))
+            (optical_may_relay(optical, kind) && try_in_turn(optical, number, kind, &pick)))
             break;
     return pick;
 }

@@ -68,7 +68,13 @@ static inline uint32_t link_room(const struct link *link, int64_t now)
 {
     if (!link->frame_ns)
         return UINT32_MAX;
-    return (uint32_t)((link->depth_ns - MAX(link->free_at - now, 0)) / link->frame_ns) + 1;
+    if (link->free_at <= now)
+        return link->depth_frames + 1;
+
+    int64_t spare_ns = link->depth_ns - (link->free_at - now);
+
+    /* Dividing is slow, and most links are idle or all but full. */
+    return spare_ns < link->frame_ns ? 1 : (uint32_t)(spare_ns / link->frame_ns) + 1;
 }
 
 /* When one of this many parts of the read-ahead is free, so that a whole burst can be added. */

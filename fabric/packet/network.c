@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/prefetch.h"
 #include "fabric/graph/gpus.h"
-#include "fabric/packet/packet_switch.h"
 
 const char *drop_reason_name(enum drop_reason reason)
 {
@@ -24,10 +24,13 @@ const char *drop_reason_name(enum drop_reason reason)
     return names[reason];
 }
 
-static inline struct pipe *first_to_release(const struct network *network)
-{
-    uint32_t id = timers_first(&network->releases).id;
+/* How far ahead, among circuits that are due together, each thing that a release reads is loaded.
+ */
+#define PIPE_LEAD 12U
+#define QUEUE_LEAD 6U
 
+static inline struct pipe *pipe_of_timer(const struct network *network, uint32_t id)
+{
     return &network
                 ->pipes[id < network->fabric->circuit_count ? network->fabric->incoming[id] : id];
 }
@@ -47,7 +50,7 @@ static int64_t next_tick(const struct network *network, int64_t time)
     return tick ? DIV_ROUND_UP(time, tick) * tick : time;
 }
 
-void network_schedule_release(struct network *network, struct pipe *pipe)
+static ALWAYS_INLINE void schedule_release(struct network *network, struct pipe *pipe)
 {
     int64_t when = TIME_NEVER;
 
@@ -58,6 +61,11 @@ void network_schedule_release(struct network *network, struct pipe *pipe)
                        queued_at(pipe, MIN(pipe->count, NETWORK_TRAIN_FRAMES) - 1)->due);
     }
     timers_set(&network->releases, pipe->timer, when);
+}
+
+void network_schedule_release(struct network *network, struct pipe *pipe)
+{
+    schedule_release(network, pipe);
 }
 
 static bool grow_queue(struct pipe *pipe)
@@ -87,8 +95,8 @@ static inline uint32_t longest_frame(const struct network *network)
 }
 
 /* Stamps and queues frames, up to one of a bad length. They must have room. Returns how many. */
-static inline uint32_t enter(struct network *network, struct pipe *pipe, void *const *frames,
-                             const uint32_t *lengths, uint32_t count, int64_t now)
+static ALWAYS_INLINE uint32_t enter(struct network *network, struct pipe *pipe, void *const *frames,
+                                    const uint32_t *lengths, uint32_t count, int64_t now)
 {
     uint32_t longest = longest_frame(network);
     /* A copy, which the stores in the loop cannot be taken to change. */
@@ -107,6 +115,7 @@ static inline uint32_t enter(struct network *network, struct pipe *pipe, void *c
             (struct queued_frame){frames[entered], last_due, length};
         bytes += length;
     }
+    prefetch_line(queued_at(pipe, pipe->count + entered + 1));
     pipe->link.free_at = link.free_at;
     pipe->link.free_fraction = link.free_fraction;
     pipe->last_due = last_due;
@@ -128,7 +137,7 @@ static enum drop_reason reason_to_drop(struct network *network, struct pipe *pip
         return length < ETHERNET_HEADER_BYTES ? DROP_RUNT : DROP_OVERSIZED;
     if (pipe->count == pipe->capacity && !grow_queue(pipe))
         return DROP_BUFFER_FULL;
-    if (pipe->impairment.loss > 0 && random_unit(&pipe->loss) < pipe->impairment.loss) {
+    if (pipe->loss > 0 && random_unit(&pipe->random) < pipe->loss) {
         link_stamp(&pipe->link, now, length);
         return DROP_IMPAIRED;
     }
@@ -149,12 +158,12 @@ static RARELY_CALLED void enter_one_by_one(struct network *network, struct pipe 
     }
 }
 
-static inline void send_on(struct network *network, struct pipe *pipe, void *const *frames,
-                           const uint32_t *lengths, uint32_t count, int64_t now)
+static ALWAYS_INLINE void send_on(struct network *network, struct pipe *pipe, void *const *frames,
+                                  const uint32_t *lengths, uint32_t count, int64_t now)
 {
     /* More frames move a release only while the train is short. */
     bool release_moves = pipe->count < (network->driver.tick_ns ? NETWORK_TRAIN_FRAMES : 1);
-    bool is_clear = !pipe->cut && now >= pipe->dark_until && !(pipe->impairment.loss > 0) &&
+    bool is_clear = !pipe->cut && now >= pipe->dark_until && !(pipe->loss > 0) &&
                     pipe->count + count <= pipe->capacity;
     uint32_t entered = is_clear ? enter(network, pipe, frames, lengths, count, now) : 0;
 
@@ -165,8 +174,8 @@ static inline void send_on(struct network *network, struct pipe *pipe, void *con
         network_schedule_release(network, pipe);
 }
 
-void network_send(struct network *network, uint32_t circuit, void *const *frames,
-                  const uint32_t *lengths, uint32_t count, int64_t now)
+static RARELY_CALLED void send_many(struct network *network, uint32_t circuit, void *const *frames,
+                                    const uint32_t *lengths, uint32_t count, int64_t now)
 {
     if (circuit != NO_CIRCUIT) {
         send_on(network, &network->pipes[circuit], frames, lengths, count, now);
@@ -174,6 +183,33 @@ void network_send(struct network *network, uint32_t circuit, void *const *frames
     }
     for (uint32_t i = 0; i < count; i++)
         network_drop(network, NULL, frames[i], DROP_UNPATCHED);
+}
+
+void network_send(struct network *network, uint32_t circuit, void *const *frames,
+                  const uint32_t *lengths, uint32_t count, int64_t now)
+{
+    if (count == 1 && circuit != NO_CIRCUIT)
+        send_on(network, &network->pipes[circuit], frames, lengths, 1, now);
+    else
+        send_many(network, circuit, frames, lengths, count, now);
+}
+
+static inline void prefetch_pipe(const struct pipe *pipe)
+{
+    prefetch_bytes(pipe, offsetof(struct pipe, counters.drops));
+}
+
+void network_prefetch(const struct network *network, uint32_t circuit)
+{
+    prefetch_pipe(&network->pipes[circuit]);
+}
+
+void network_prefetch_tail(const struct network *network, uint32_t circuit)
+{
+    const struct pipe *pipe = &network->pipes[circuit];
+
+    if (pipe->queue)
+        prefetch_line(&queued_at(pipe, pipe->count)->due);
 }
 
 uint32_t network_room(const struct network *network, uint32_t circuit, int64_t now)
@@ -250,7 +286,7 @@ static inline struct burst due_frames(const struct pipe *pipe, int64_t now, void
 }
 
 /* Takes frames off, and gives their places to the circuits that have waited longest. */
-static inline void leave(struct network *network, struct pipe *pipe, struct burst burst)
+static ALWAYS_INLINE void leave(struct network *network, struct pipe *pipe, struct burst burst)
 {
     struct pipe *waiter;
 
@@ -266,7 +302,7 @@ static inline void leave(struct network *network, struct pipe *pipe, struct burs
     }
 }
 
-static inline void arrive(struct network *network, struct pipe *pipe, struct burst burst)
+static ALWAYS_INLINE void arrive(struct network *network, struct pipe *pipe, struct burst burst)
 {
     pipe->counters.frames += burst.frames;
     pipe->counters.bytes += burst.bytes;
@@ -292,37 +328,78 @@ void network_flush(struct network *network, uint32_t circuit, enum drop_reason r
     network_schedule_release(network, pipe);
 }
 
-static void release_to_host(struct network *network, struct pipe *pipe, int64_t now)
+static ALWAYS_INLINE void hand_to_host(struct network *network, struct pipe *pipe,
+                                       struct burst burst, int64_t overdue, int64_t now)
 {
-    struct network_lateness *lateness = &network->totals.lateness;
-    int64_t overdue = now - queued_at(pipe, 0)->due;
-    void *frames[NETWORK_BURST];
-    struct burst burst = due_frames(pipe, now, frames);
-    uint32_t due = burst.frames;
-    int taken = network->driver.deliver(network->driver.context, pipe->to, frames, due);
+    arrive(network, pipe, burst);
+    pipe->taken_at = now;
+    network->totals.lateness.releases++;
+    network->totals.lateness.total_ns += overdue;
+    network->poll_late_ns = MAX(network->poll_late_ns, overdue);
+}
 
-    if (taken == NETWORK_NO_CLIENT) {
+/* The host has taken fewer frames than were @p due, or has no client. */
+static RARELY_CALLED void hand_over_some(struct network *network, struct pipe *pipe, uint32_t due,
+                                         int taken, int64_t now)
+{
+    int64_t overdue = now - queued_at(pipe, 0)->due;
+
+    pipe->held_up = taken != NETWORK_NO_CLIENT;
+    if (!pipe->held_up) {
         for (; due > 0; due--)
             drop_first(network, pipe, DROP_NO_CLIENT);
-        taken = 0;
-    }
-    if (taken > 0) {
-        arrive(network, pipe, (uint32_t)taken == due ? burst : first_frames(pipe, (uint32_t)taken));
-        pipe->taken_at = now;
-        lateness->releases++;
-        lateness->total_ns += overdue;
-        network->poll_late_ns = MAX(network->poll_late_ns, overdue);
-    }
-    pipe->held_up = (uint32_t)taken < due;
-    if (!pipe->held_up) {
         network_schedule_release(network, pipe);
         return;
     }
+    if (taken > 0)
+        hand_to_host(network, pipe, first_frames(pipe, (uint32_t)taken), overdue, now);
+
     /* A receiver that has stopped reading is tried less and less often. */
     int64_t stuck_ns = MIN(overdue, now - pipe->taken_at);
 
     timers_set(&network->releases, pipe->timer,
                now + MAX(network->driver.retry_ns, MIN(stuck_ns / 4, 10 * NS_PER_MS)));
+}
+
+static ALWAYS_INLINE void offer_to_host(struct network *network, struct pipe *pipe, void **frames,
+                                        struct burst burst, int64_t now)
+{
+    int64_t overdue = now - queued_at(pipe, 0)->due;
+    int taken = network->driver.deliver(network->driver.context, pipe->to, frames, burst.frames);
+
+    if (taken != (int)burst.frames) {
+        hand_over_some(network, pipe, burst.frames, taken, now);
+        return;
+    }
+    hand_to_host(network, pipe, burst, overdue, now);
+    pipe->held_up = false;
+    schedule_release(network, pipe);
+}
+
+static inline void prefetch_next_frame(const struct pipe *pipe)
+{
+    if (pipe->count < 3)
+        return;
+    prefetch_bytes(queued_at(pipe, 0)->frame, (size_t)2 * CACHE_LINE_BYTES);
+    prefetch_line(queued_at(pipe, 3));
+}
+
+static RARELY_CALLED void release_train(struct network *network, struct pipe *pipe, int64_t now)
+{
+    void *frames[NETWORK_BURST];
+
+    offer_to_host(network, pipe, frames, due_frames(pipe, now, frames), now);
+}
+
+static inline void release_to_host(struct network *network, struct pipe *pipe, int64_t now)
+{
+    void *frame = queued_at(pipe, 0)->frame;
+
+    if (pipe->count > 1 && queued_at(pipe, 1)->due <= now)
+        release_train(network, pipe, now);
+    else
+        offer_to_host(network, pipe, &frame, first_frames(pipe, 1), now);
+    prefetch_next_frame(pipe);
 }
 
 void network_mute(struct network *network, uint32_t circuit, bool muted)
@@ -358,7 +435,7 @@ static bool fits_buffer(const struct network *network, const struct pipe *out,
 }
 
 /* A frame goes on from when it was due at the switch, so a late poll costs no link time. */
-static void release_to_switch(struct network *network, struct pipe *pipe, int64_t now)
+static RARELY_CALLED void release_to_switch(struct network *network, struct pipe *pipe, int64_t now)
 {
     const struct damage *damage = network->damage;
     struct routes *routes = damage ? damage->routes : network->routes;
@@ -366,9 +443,9 @@ static void release_to_switch(struct network *network, struct pipe *pipe, int64_
 
     while (pipe->count && queued_at(pipe, 0)->due <= now) {
         const struct queued_frame queued = *queued_at(pipe, 0);
-        uint32_t circuit =
-            packet_switch_route(routes, pipe->to.node, network->driver.bytes(queued.frame),
-                                queued.length, pipe->to.port + pipe->frames_switched);
+        uint32_t circuit = packet_switch_route(routes, &network->flow_cache, pipe->to.node,
+                                               network->driver.bytes(queued.frame), queued.length,
+                                               pipe->to.port + pipe->frames_switched);
 
         if (circuit == NO_CIRCUIT) {
             drop_first(network, pipe, DROP_NO_ROUTE);
@@ -392,7 +469,8 @@ static void release_to_switch(struct network *network, struct pipe *pipe, int64_
             network_drop(network, out, queued.frame, DROP_BUFFER_FULL);
     }
     pipe->held_up = false;
-    network_schedule_release(network, pipe);
+    schedule_release(network, pipe);
+    prefetch_next_frame(pipe);
 }
 
 static RARELY_CALLED void release_to_optical(struct network *network, struct pipe *pipe,
@@ -420,7 +498,7 @@ int64_t network_next(const struct network *network)
     return timers_first(&network->releases).when;
 }
 
-static void count_poll(struct network *network)
+static RARELY_CALLED void count_poll(struct network *network)
 {
     struct network_lateness *lateness = &network->totals.lateness;
     int64_t late_ns = network->poll_late_ns;
@@ -434,15 +512,59 @@ static void count_poll(struct network *network)
     }
 }
 
+static inline void prefetch_queue(const struct pipe *pipe)
+{
+    if (!pipe->count)
+        return;
+    prefetch_line(queued_at(pipe, 0));
+    prefetch_line(&queued_at(pipe, 1)->due);
+}
+
+/* Circuits that are due at one time are released in the order of their timers. */
+static inline void prefetch_releases(const struct network *network, uint32_t id, int64_t now)
+{
+    if (id + PIPE_LEAD >= network->fabric->circuit_count ||
+        timers_get(&network->releases, id + QUEUE_LEAD) > now)
+        return;
+    prefetch_pipe(pipe_of_timer(network, id + PIPE_LEAD));
+    prefetch_queue(pipe_of_timer(network, id + QUEUE_LEAD));
+}
+
+uint32_t network_foresee(const struct network *network, int64_t until, const void **frames,
+                         uint32_t *nodes)
+{
+    uint32_t ids[TIMERS_LISTED_MAX];
+    uint32_t due = timers_list(&network->releases, until, ids);
+    uint32_t count = 0;
+
+    for (uint32_t i = 0; i < due; i++)
+        prefetch_queue(pipe_of_timer(network, ids[i]));
+    for (uint32_t i = 0; i < due; i++) {
+        const struct pipe *pipe = pipe_of_timer(network, ids[i]);
+
+        for (uint32_t at = 0;
+             at < pipe->count && count < NETWORK_FORESEEN_MAX && queued_at(pipe, at)->due <= until;
+             at++, count++) {
+            frames[count] = queued_at(pipe, at)->frame;
+            nodes[count] = pipe->to.node;
+            prefetch_bytes(frames[count], (size_t)2 * CACHE_LINE_BYTES);
+        }
+    }
+    return count;
+}
+
 int64_t network_poll(struct network *network, int64_t now)
 {
     int64_t next = network_next(network);
 
-    if (next < now - LINK_READ_AHEAD_NS && !first_to_release(network)->held_up)
+    if (next < now - LINK_READ_AHEAD_NS &&
+        !pipe_of_timer(network, timers_first(&network->releases).id)->held_up)
         network->totals.lateness.stalled_ns += now - LINK_READ_AHEAD_NS - next;
     for (; next <= now; next = network_next(network)) {
-        struct pipe *pipe = first_to_release(network);
+        uint32_t id = timers_first(&network->releases).id;
+        struct pipe *pipe = pipe_of_timer(network, id);
 
+        prefetch_releases(network, id, now);
         if (!fabric_is_switch(network->fabric, pipe->to.node))
             release_to_host(network, pipe, now);
         else if (network->optical && pipe->to.node == network->fabric->hosts)
@@ -450,6 +572,7 @@ int64_t network_poll(struct network *network, int64_t now)
         else
             release_to_switch(network, pipe, now);
     }
-    count_poll(network);
+    if (network->poll_late_ns)
+        count_poll(network);
     return next;
 }

@@ -113,6 +113,18 @@ int64_t network_read_at(const struct network *network, uint32_t circuit, int64_t
 void network_send(struct network *network, uint32_t circuit, void *const *frames,
                   const uint32_t *lengths, uint32_t count, int64_t now);
 
+/* These start to load what sending into a circuit will touch. The second follows the first. */
+void network_prefetch(const struct network *network, uint32_t circuit);
+void network_prefetch_tail(const struct network *network, uint32_t circuit);
+
+#define NETWORK_FORESEEN_MAX 128U
+/*
+ * Stores up to that many of the frames that polls will release by @p until, with the nodes that
+ * they come to, and starts to load them. It changes nothing. Returns how many.
+ */
+uint32_t network_foresee(const struct network *network, int64_t until, const void **frames,
+                         uint32_t *nodes);
+
 /* Moves and delivers all that is due. Returns when it next needs to run. */
 int64_t network_poll(struct network *network, int64_t now);
 /* That time again, as later sends have changed it. */

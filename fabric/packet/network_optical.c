@@ -9,7 +9,6 @@
 #include "base/array.h"
 #include "fabric/optics/optical_switch.h"
 #include "fabric/packet/network_state.h"
-#include "fabric/packet/packet_switch.h"
 
 /* A live switch holds this many for a pair, and as many for each host in all. No rank has more. */
 #define LIVE_FRAMES_MAX 8192U
@@ -80,8 +79,8 @@ static bool loses(void *context, uint32_t from_port, uint32_t to_port)
     struct pipe *receiver =
         &network->pipes[network->fabric->first_out[network->fabric->hosts] + to_port];
 
-    return (sender->port_loss > 0 && random_unit(&sender->loss) < sender->port_loss) ||
-           (receiver->port_loss > 0 && random_unit(&receiver->loss) < receiver->port_loss);
+    return (sender->port_loss > 0 && random_unit(&sender->random) < sender->port_loss) ||
+           (receiver->port_loss > 0 && random_unit(&receiver->random) < receiver->port_loss);
 }
 
 static void on_crossed(void *context, const struct optical_crossing *crossing)
@@ -315,8 +314,8 @@ enum drop_reason network_optical_take(struct network *network, const struct pipe
     const struct fabric *fabric = network->fabric;
     const uint8_t *bytes = network->driver.bytes(queued->frame);
     uint32_t degree = fabric_of_hosts(fabric)->settings.degree;
-    uint32_t circuit =
-        packet_switch_route(network->routes, pipe->to.node, bytes, queued->length, pipe->to.port);
+    uint32_t circuit = packet_switch_route(network->routes, NULL, pipe->to.node, bytes,
+                                           queued->length, pipe->to.port);
 
     if (circuit == NO_CIRCUIT)
         return DROP_NO_ROUTE;

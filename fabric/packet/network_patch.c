@@ -41,6 +41,7 @@ static void unpatch(struct network *network, const struct fabric *kept)
     free(network->pipes);
     timers_free(&network->releases);
     routes_free(network->routes);
+    flow_cache_clear(&network->flow_cache);
     damage_free(network->damage);
     network->damage = NULL;
 }
@@ -70,13 +71,12 @@ static void configure(struct network *network, uint32_t index)
 
     bool is_optical = fabric_is_optical_circuit(network->fabric, circuit);
     bool is_cut = pipe->cut || pipe->is_port_cut;
-    double loss = pipe->impairment.loss + pipe->port_loss;
 
     pipe->to = circuit->to;
     pipe->cut = is_cut && !is_optical;
     pipe->is_port_cut = is_cut && is_optical;
-    pipe->impairment.loss = is_optical ? 0 : loss;
-    pipe->port_loss = is_optical ? loss : 0;
+    pipe->loss = is_optical ? 0 : pipe->impairment.loss;
+    pipe->port_loss = is_optical ? pipe->impairment.loss : 0;
     if (is_optical) {
         link_configure(link, RATE_UNLIMITED, 0, settings->mtu, network->pace);
         pipe->limit = PIPE_FRAMES_MAX;
@@ -104,7 +104,7 @@ static void configure(struct network *network, uint32_t index)
 int network_patch(struct network *network, const struct fabric *fabric, struct pace pace,
                   const int64_t *ready_at)
 {
-    struct pipe *pipes = ARRAY_NEW(struct pipe, fabric->circuit_count + 1);
+    struct pipe *pipes = ARRAY_NEW_ALIGNED(struct pipe, fabric->circuit_count + 1);
     struct routes *routes = fabric->switches ? routes_create(fabric) : NULL;
     bool changes = fabric_calendar(fabric) != NULL;
     bool keeps_optical =
@@ -176,6 +176,7 @@ void network_cut(struct network *network, uint32_t circuit, bool cut)
 
 void network_reroute(struct network *network, const bool *is_cut)
 {
+    flow_cache_clear(&network->flow_cache);
     damage_free(network->damage);
     damage_create(network->fabric, is_cut, &network->damage);
 }
@@ -185,8 +186,7 @@ void network_impair(struct network *network, uint32_t circuit, const struct impa
     struct pipe *pipe = &network->pipes[circuit];
 
     pipe->impairment = *impairment;
-    pipe->port_loss = 0;
-    pipe->loss = (struct random){hash_add(impairment->seed, circuit)};
+    pipe->random = (struct random){hash_add(impairment->seed, circuit)};
     configure(network, circuit);
 }
 
@@ -194,14 +194,12 @@ struct circuit_status network_circuit(const struct network *network, uint32_t ci
 {
     const struct pipe *pipe = &network->pipes[circuit];
     struct circuit_counters counters = pipe->counters;
-    struct impairment impairment = pipe->impairment;
 
-    impairment.loss += pipe->port_loss;
     if (network->optical)
         network_optical_count(network, circuit, &counters);
     return (struct circuit_status){
         .counters = counters,
-        .impairment = impairment,
+        .impairment = pipe->impairment,
         .dark_until = pipe->dark_until,
         .cut = pipe->cut || pipe->is_port_cut,
         .queued_frames = pipe->count,

@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "base/timers.h"
 #include "fabric/packet/network.h"
+#include "fabric/packet/packet_switch.h"
 #include "fabric/routing/damage.h"
 
 struct queued_frame {
@@ -15,36 +16,38 @@ struct queued_frame {
     uint32_t length;
 };
 
-/* One circuit's state. */
+/* One circuit's state. A frame that leaves it touches two cache lines, and one that enters three.
+ */
 struct pipe {
-    struct link link;
-    struct port_ref to;
-    uint32_t timer; /* its place in the fabric's `incoming` */
-
-    struct queued_frame *queue; /* a ring, in order of due time, that grows on demand */
-    uint32_t capacity;          /* a power of two */
+    /* A ring, in order of due time, that grows on demand. */
+    _Alignas(CACHE_LINE_BYTES) struct queued_frame *queue;
+    uint32_t capacity; /* a power of two */
     uint32_t head;
     uint32_t count;
     uint32_t limit;
     uint64_t queued_bytes;
-    int64_t last_due;
-
+    struct port_ref to;
+    uint32_t timer; /* its place in the fabric's `incoming` */
     bool cut;
     bool held_up; /* the first frame is due, but the far end has no room */
     bool is_muted;
-    int64_t taken_at; /* when a host last took any */
+    bool is_waiting;
+    STAILQ_HEAD(, pipe) waiters; /* circuits into this one's switch, held up by this one */
+
+    struct link link;
+    int64_t last_due;
+
     int64_t dark_until;
+    double loss;      /* its impairment's, unless that is `port_loss` */
+    int64_t taken_at; /* when a host last took any */
+    uint64_t frames_switched;
     struct circuit_counters counters;
 
-    uint64_t frames_switched;
-    STAILQ_HEAD(, pipe) waiters; /* circuits into this one's switch, held up by this one */
     STAILQ_ENTRY(pipe) waiting;
-    bool is_waiting;
-
     struct impairment impairment;
-    struct random loss;
+    struct random random;
 
-    /* To or from an optical switch, these take the place of `cut` and the impairment's loss. */
+    /* To or from an optical switch, these take the place of `cut` and `loss`. */
     bool is_port_cut;
     double port_loss;
 };
@@ -55,6 +58,7 @@ struct network {
     struct pace pace;
     struct routes *routes;           /* only where there are switches */
     struct damage *damage;           /* that they go round, or NULL */
+    struct flow_cache flow_cache;    /* of the routes that they take */
     struct network_optical *optical; /* only where circuits change */
     struct pipe *pipes;              /* and one more, which stands for that one's timer */
     /* In order of receiver, so that all of a host's ports are served together and it wakes once. */

@@ -19,17 +19,21 @@ static struct path_delay measure_path(struct routes *routes, struct route_key ke
 {
     const struct fabric *fabric = routes_fabric(routes);
     struct path_delay delay = {0};
+    const struct circuit *last = NULL;
+    struct link link;
 
     for (uint32_t node = key.source; node != key.destination;) {
         uint32_t next = routes_next(routes, node, key);
-        struct link link;
 
         if (next == NO_CIRCUIT)
             break;
 
         const struct circuit *circuit = &fabric->circuits[next];
 
-        link_configure(&link, circuit->rate_bps, circuit->latency_ns, fabric->settings.mtu, pace);
+        if (!last || circuit->rate_bps != last->rate_bps || circuit->latency_ns != last->latency_ns)
+            link_configure(&link, circuit->rate_bps, circuit->latency_ns, fabric->settings.mtu,
+                           pace);
+        last = circuit;
         delay.worst_ns += link.latency_ns + link.frame_ns;
         delay.slowest_frame_ns = MAX(delay.slowest_frame_ns, link.frame_ns);
         if (node == key.source)

@@ -25,7 +25,8 @@ static void note_stamp(struct channel_receiver *receive, uint16_t stamp)
 }
 
 /* Offers a run of slices that is next in order. Returns how many were used. */
-static uint32_t offer(struct channel *channel, struct frame *const *frames, uint32_t count)
+static ALWAYS_INLINE uint32_t offer(struct channel *channel, struct frame *const *frames,
+                                    uint32_t count)
 {
     struct endpoint *endpoint = channel->endpoint;
     unsigned flags = 0;
@@ -58,7 +59,8 @@ static void consume_early(struct channel *channel)
     }
 }
 
-static void keep_early(struct channel *channel, struct frame *frame, uint32_t sequence)
+static RARELY_CALLED void keep_early(struct channel *channel, struct frame *frame,
+                                     uint32_t sequence)
 {
     struct endpoint *endpoint = channel->endpoint;
     struct channel_receiver *receive = &channel->receive;
@@ -68,7 +70,7 @@ static void keep_early(struct channel *channel, struct frame *frame, uint32_t se
     if ((frame->header->kind_and_flags & FRAME_WANTS_ACK) ||
         (sequence != receive->received && endpoint->frames_keep_order))
         channel_want_ack(channel);
-    if (!window_reserve(&receive->early, receive->consumed, sequence + 1)) {
+    if (!window_reserve(&endpoint->buffers, &receive->early, receive->consumed, sequence + 1)) {
         endpoint_release(endpoint, frame);
         endpoint_fail_no_memory(endpoint);
         return;
@@ -117,7 +119,7 @@ uint32_t channel_on_data(struct channel *channel, struct frame *const *frames, u
     struct frame *frame = frames[0];
     uint32_t sequence = sequence_widen(frame->header->sequence, receive->consumed);
     bool is_next = sequence == receive->end && sequence == receive->consumed;
-    uint32_t used = is_next ? offer(channel, frames, run_length(frames, count)) : 0;
+    uint32_t used = is_next ? offer(channel, frames, count > 1 ? run_length(frames, count) : 1) : 0;
 
     if (used) {
         if (receive->lender)

@@ -11,7 +11,7 @@
 #define PROBE_INTERVAL_MAX_NS (50 * NS_PER_MS)
 
 /* It covers each of the channel's ways. */
-static void size_window(struct channel *channel)
+static RARELY_CALLED void size_window(struct channel *channel)
 {
     const struct endpoint *endpoint = channel->endpoint;
     const struct frame_header *header = &channel->header;
@@ -48,7 +48,7 @@ void channel_resize_window(struct channel *channel)
     channel->endpoint->in_flight_relayed += send->is_relayed ? held : 0;
 }
 
-void channel_wake_sender(struct channel *channel)
+static RARELY_CALLED void queue_ways(struct channel *channel)
 {
     for (uint32_t i = 0; i < channel->other_way_count; i++)
         port_queue_flow(channel->endpoint, &channel->other_ways[i]);
@@ -57,6 +57,14 @@ void channel_wake_sender(struct channel *channel)
     if (!channel->send.limit)
         size_window(channel);
     port_queue_flow(channel->endpoint, &channel->flow);
+}
+
+void channel_wake_sender(struct channel *channel)
+{
+    if (channel->other_way_count || !channel->send.limit)
+        queue_ways(channel);
+    else
+        port_queue_flow(channel->endpoint, &channel->flow);
 }
 
 void channel_resend_all(struct channel *channel)
@@ -84,8 +92,35 @@ static void restart_probe_timer(struct channel *channel, int64_t interval_ns)
     struct endpoint *endpoint = channel->endpoint;
 
     channel->send.probe_interval_ns = interval_ns;
-    channel->send.probe_at = endpoint->now + interval_ns;
-    endpoint->probe_at = MIN(endpoint->probe_at, channel->send.probe_at);
+    endpoint->probe_timers[channel->send.probe_timer].at = endpoint->now + interval_ns;
+    endpoint->probe_at = MIN(endpoint->probe_at, endpoint->now + interval_ns);
+}
+
+static void drop_stopped_timers(struct endpoint *endpoint)
+{
+    uint32_t kept = 0;
+
+    for (uint32_t i = 0; i < endpoint->probe_timer_count; i++) {
+        struct probe_timer timer = endpoint->probe_timers[i];
+
+        if (!timer.channel)
+            continue;
+        timer.channel->send.probe_timer = kept;
+        endpoint->probe_timers[kept++] = timer;
+    }
+    endpoint->probe_timer_count = kept;
+}
+
+static RARELY_CALLED void start_probe_timer(struct channel *channel)
+{
+    struct endpoint *endpoint = channel->endpoint;
+
+    if (endpoint->probe_timer_count >= 2 * endpoint->channels.count)
+        drop_stopped_timers(endpoint);
+    channel->send.probe_timer = endpoint->probe_timer_count++;
+    endpoint->probe_timers[channel->send.probe_timer].channel = channel;
+    channel->send.heard_at = endpoint->now;
+    restart_probe_timer(channel, channel->send.ack_timeout_ns);
 }
 
 /* How many more frames fit one of this many @p parts of each budget that binds this channel. */
@@ -99,7 +134,7 @@ static uint32_t budget_left(const struct channel *channel, uint32_t parts)
     return (uint32_t)MAX(left, 0);
 }
 
-static enum channel_offer stage_resend(const struct flow *flow)
+static RARELY_CALLED enum channel_offer stage_resend(const struct flow *flow)
 {
     struct channel *channel = flow->channel;
     struct channel_sender *send = &channel->send;
@@ -126,7 +161,7 @@ static enum channel_offer stage_resend(const struct flow *flow)
     return OFFER_FRAME;
 }
 
-static enum channel_offer stage_probe(const struct flow *flow)
+static RARELY_CALLED enum channel_offer stage_probe(const struct flow *flow)
 {
     struct channel *channel = flow->channel;
     struct frame *frame = endpoint_control_frame(channel->endpoint, &channel->header,
@@ -154,8 +189,8 @@ static void take_frames(struct endpoint *endpoint, struct frame_queue *adopted,
 }
 
 /* Numbers and describes the first slices of a run in @p frames, and keeps those in the window. */
-static void write_headers(const struct flow *flow, const struct slice_run *run,
-                          struct frame *const *frames, uint32_t count)
+static ALWAYS_INLINE void write_headers(const struct flow *flow, const struct slice_run *run,
+                                        struct frame *const *frames, uint32_t count)
 {
     struct channel *channel = flow->channel;
     const bool lends = channel->send.lends && !channel->send.is_relayed;
@@ -184,8 +219,8 @@ static void write_headers(const struct flow *flow, const struct slice_run *run,
     channel->send.next_stamp = stamp;
 }
 
-static enum channel_offer stage_run(const struct flow *flow, const struct slice_run *run,
-                                    uint32_t most)
+static ALWAYS_INLINE enum channel_offer stage_run(const struct flow *flow,
+                                                  const struct slice_run *run, uint32_t count)
 {
     struct channel *channel = flow->channel;
     struct endpoint *endpoint = channel->endpoint;
@@ -193,25 +228,24 @@ static enum channel_offer stage_run(const struct flow *flow, const struct slice_
     struct port *port = flow->port;
     struct frame **frames = port->staged + port->staged_count;
     uint32_t stored = endpoint->transport->carries_payload && !run->frames ? run->bytes : 0;
-    uint32_t count = MIN(run->count, most);
 
     if (send->next + count - send->received > send->sent.capacity &&
-        !window_reserve(&send->sent, send->received, send->next + count)) {
+        !window_reserve(&endpoint->buffers, &send->sent, send->received, send->next + count)) {
         endpoint_fail_no_memory(endpoint);
         return OFFER_NOTHING;
     }
     /* One hold goes to the transport, and one stays with the window. */
-    if (run->frames)
+    if (run->frames) {
         take_frames(endpoint, run->frames, frames, count);
-    else
-        count = transport_allocate_held(endpoint->transport, stored, frames, count);
+    } else {
+        uint32_t allocated = transport_allocate_held(endpoint->transport, stored, frames, count);
+
+        count = MIN(count, allocated);
+    }
     if (!count)
         return OFFER_NO_BUFFER;
-    if (send->next == send->consumed) {
-        LIST_INSERT_HEAD(&endpoint->unsettled, channel, send.unsettled);
-        send->heard_at = endpoint->now;
-        restart_probe_timer(channel, send->ack_timeout_ns);
-    }
+    if (send->next == send->consumed)
+        start_probe_timer(channel);
     write_headers(flow, run, frames, count);
     for (size_t i = 0; stored && i < count; i++)
         memcpy(frame_payload(frames[i]), (const char *)run->payload + i * stored, stored);
@@ -236,12 +270,31 @@ static bool should_offer_loans(const struct channel *channel, const struct slice
            (channel->endpoint->frames_keep_order || send->received == send->next);
 }
 
-enum channel_offer channel_stage(struct flow *flow, uint32_t most)
+static RARELY_CALLED enum channel_offer stage_offered(const struct flow *flow,
+                                                      const struct slice_run *run, uint32_t most)
 {
     struct channel *channel = flow->channel;
-    struct endpoint *endpoint = channel->endpoint;
     struct channel_sender *send = &channel->send;
-    uint32_t unconsumed = send->next - send->consumed;
+    uint32_t budget = budget_left(channel, 1);
+
+    if (should_offer_loans(channel, run))
+        return stage_probe(flow);
+    if (!budget) {
+        if (!send->awaits_budget)
+            STAILQ_INSERT_TAIL(&channel->endpoint->awaiting_budget, channel, send.budget_turn);
+        send->awaits_budget = channel->flow.port->awaits_budget = true;
+        return OFFER_NOTHING;
+    }
+    if (most == 1 || run->count == 1)
+        return stage_run(flow, run, 1);
+    most = MIN(MIN(most, run->count), MIN(budget, send->limit - (send->next - send->consumed)));
+    return stage_run(flow, run, most);
+}
+
+enum channel_offer channel_stage(struct flow *flow, uint32_t most)
+{
+    struct endpoint *endpoint = flow->channel->endpoint;
+    struct channel_sender *send = &flow->channel->send;
     struct slice_run run;
 
     if (endpoint->failure)
@@ -250,20 +303,9 @@ enum channel_offer channel_stage(struct flow *flow, uint32_t most)
         return stage_resend(flow);
     if (send->probe_wanted)
         return stage_probe(flow);
-    if (unconsumed >= send->limit || !endpoint->user.offer(send->user, &run))
+    if (send->next - send->consumed >= send->limit || !endpoint->user.offer(send->user, &run))
         return OFFER_NOTHING;
-    if (should_offer_loans(channel, &run))
-        return stage_probe(flow);
-
-    uint32_t budget = budget_left(channel, 1);
-
-    if (!budget) {
-        if (!send->awaits_budget)
-            STAILQ_INSERT_TAIL(&endpoint->awaiting_budget, channel, send.budget_turn);
-        send->awaits_budget = channel->flow.port->awaits_budget = true;
-        return OFFER_NOTHING;
-    }
-    return stage_run(flow, &run, MIN(most, MIN(budget, send->limit - unconsumed)));
+    return stage_offered(flow, &run, most);
 }
 
 /* Lets go of the slices from @p first up to @p end, which have arrived. */
@@ -368,7 +410,7 @@ void channel_on_ack(struct channel *channel, const struct frame *frame)
     if (has_credit || send->lost_count)
         channel_wake_sender(channel);
     if (send->consumed == send->next) {
-        LIST_REMOVE(channel, send.unsettled);
+        endpoint->probe_timers[send->probe_timer] = (struct probe_timer){TIME_NEVER};
         send->probe_wanted = false;
         endpoint->user.drained(send->user);
     }
@@ -376,25 +418,27 @@ void channel_on_ack(struct channel *channel, const struct frame *frame)
 
 void channels_probe(struct endpoint *endpoint)
 {
-    struct channel *channel;
-
     endpoint->probe_at = TIME_NEVER;
     if (endpoint->failure || endpoint->liveness.goodbye == GOODBYE_SAID)
         return;
-    LIST_FOREACH (channel, &endpoint->unsettled, send.unsettled) {
-        struct channel_sender *send = &channel->send;
+    for (uint32_t i = endpoint->probe_timer_count; i-- > 0;) {
+        const struct probe_timer timer = endpoint->probe_timers[i];
 
-        if (send->probe_at > endpoint->now) {
-            endpoint->probe_at = MIN(endpoint->probe_at, send->probe_at);
+        if (timer.at > endpoint->now) {
+            endpoint->probe_at = MIN(endpoint->probe_at, timer.at);
             continue;
         }
+
+        struct channel *channel = timer.channel;
+        struct channel_sender *send = &channel->send;
+
         liveness_check_channel(endpoint, channel);
         send->probe_wanted = true;
         channel_wake_sender(channel);
         restart_probe_timer(channel, MIN(2 * send->probe_interval_ns,
                                          MAX(send->ack_timeout_ns, PROBE_INTERVAL_MAX_NS)));
     }
-    /* Each look walks every unsettled channel, so those due at about one time share a look. */
+    /* Each look reads every timer, so those due at about one time share a look. */
     endpoint->probe_at =
         MAX(endpoint->probe_at, endpoint->now + endpoint->transport->response_slack_ns / 4);
 }

@@ -57,30 +57,33 @@ struct endpoint *endpoint_create(const struct endpoint_config *config,
                                  const struct endpoint_user *user, int64_t now)
 {
     const struct fabric *fabric = routes_fabric(config->routes);
-    struct endpoint *endpoint = ARRAY_NEW(struct endpoint, 1);
-    struct port *ports = ARRAY_NEW(struct port, fabric->settings.degree);
+    uint32_t degree = fabric->settings.degree;
+    struct endpoint *endpoint = ARRAY_NEW_ALIGNED(struct endpoint, 1);
 
-    if (!endpoint || !ports) {
-        free(endpoint);
-        free(ports);
+    if (!endpoint)
         return NULL;
-    }
+
+    struct port *ports = ARENA_NEW(&endpoint->arena, struct port, degree);
+    struct frame **staged =
+        ARENA_NEW(&endpoint->buffers, struct frame *, (size_t)degree * TRANSPORT_BURST);
+
     endpoint->config = *config;
     endpoint->user = *user;
     endpoint->fabric = fabric;
     endpoint->transport = config->transport;
     endpoint->now = now;
-    endpoint->ports = ports;
+    endpoint->ports = staged ? ports : NULL;
     endpoint->probe_at = TIME_NEVER;
     endpoint->routes = config->routes;
     endpoint->frames_keep_order = fabric_keeps_order(fabric);
     endpoint->relay_budget = RELAY_FRAMES_MAX / fabric->hosts;
     STAILQ_INIT(&endpoint->awaiting_budget);
-    for (uint32_t i = 0; i < fabric->settings.degree; i++) {
+    for (uint32_t i = 0; endpoint->ports && i < degree; i++) {
         ports[i].number = i;
+        ports[i].staged = staged + (size_t)i * TRANSPORT_BURST;
         STAILQ_INIT(&ports[i].flows);
     }
-    if (!liveness_start(endpoint)) {
+    if (!endpoint->ports || !liveness_start(endpoint)) {
         endpoint_free(endpoint);
         return NULL;
     }
@@ -92,8 +95,8 @@ static void free_channel(void *value)
 {
     struct channel *channel = value;
 
-    for (uint32_t i = 0; i < channel->send.sent.capacity; i++) {
-        struct frame *frame = channel->send.sent.slots[i].frame;
+    for (uint32_t i = channel->send.received; i != channel->send.next; i++) {
+        struct frame *frame = window_at(&channel->send.sent, i)->frame;
 
         if (!frame)
             continue;
@@ -103,30 +106,34 @@ static void free_channel(void *value)
     for (uint32_t i = 0; i < channel->receive.early.capacity; i++)
         if (channel->receive.early.slots[i].frame)
             endpoint_release_kept(channel->endpoint, channel->receive.early.slots[i].frame);
-    free(channel->send.sent.slots);
-    free(channel->receive.early.slots);
     free(channel->other_ways);
-    free(channel);
 }
 
 void endpoint_free(struct endpoint *endpoint)
 {
     if (!endpoint)
         return;
-    for (uint32_t i = 0; i < endpoint->fabric->settings.degree; i++)
+    for (uint32_t i = 0; endpoint->ports && i < endpoint->fabric->settings.degree; i++)
         port_clear(endpoint, &endpoint->ports[i]);
     map_clear(&endpoint->channels, free_channel);
-    map_clear(&endpoint->relay_flows, free);
+    map_clear(&endpoint->relay_flows, NULL);
     free(endpoint->liveness.neighbours);
     free(endpoint->liveness.serials);
     damage_free(endpoint->told_damage);
-    free(endpoint->ports);
+    free(endpoint->probe_timers);
+    arena_free(&endpoint->arena);
+    arena_free(&endpoint->buffers);
     free(endpoint);
 }
 
 int64_t endpoint_progressed_at(const struct endpoint *endpoint)
 {
     return endpoint->progress_at;
+}
+
+size_t endpoint_flow_count(const struct endpoint *endpoint)
+{
+    return endpoint->channels.count + endpoint->relay_flows.count;
 }
 
 bool endpoint_has_relayed(const struct endpoint *endpoint)
@@ -178,15 +185,9 @@ void endpoint_address(const struct endpoint *endpoint, struct frame_header *head
                  header->from_address);
 }
 
-struct channel *endpoint_channel(struct endpoint *endpoint, uint32_t peer, uint32_t context,
-                                 uint32_t lane)
+static RARELY_CALLED struct channel *open_channel(struct endpoint *endpoint, uint32_t peer,
+                                                  uint32_t context, uint32_t lane)
 {
-    uint64_t key = stream_key(0, peer, context, lane);
-    struct channel *channel = map_get(&endpoint->channels, key);
-
-    if (channel)
-        return channel;
-
     /* By the whole fabric, since a channel that is cut off waits for a repair. */
     uint32_t circuit = routes_next(endpoint->config.routes, endpoint->config.rank,
                                    (struct route_key){endpoint->config.rank, peer, lane});
@@ -196,9 +197,14 @@ struct channel *endpoint_channel(struct endpoint *endpoint, uint32_t peer, uint3
                       peer);
         return NULL;
     }
-    channel = ARRAY_NEW(struct channel, 1);
-    if (!channel || !map_put(&endpoint->channels, key, channel)) {
-        free(channel);
+
+    struct channel *channel =
+        arena_take(&endpoint->arena, sizeof(*channel) + endpoint->user.channel_bytes);
+
+    if (!channel ||
+        !ARRAY_RESERVE(endpoint->probe_timers, endpoint->probe_timer_capacity,
+                       2 * (endpoint->channels.count + 1)) ||
+        !map_put(&endpoint->channels, channel_key(peer, context, lane), channel)) {
         endpoint_fail_no_memory(endpoint);
         return NULL;
     }
@@ -211,6 +217,19 @@ struct channel *endpoint_channel(struct endpoint *endpoint, uint32_t peer, uint3
     if (endpoint->damage)
         channel_route(channel);
     return channel;
+}
+
+struct channel *endpoint_channel(struct endpoint *endpoint, uint32_t peer, uint32_t context,
+                                 uint32_t lane)
+{
+    struct channel *channel = map_get(&endpoint->channels, channel_key(peer, context, lane));
+
+    return channel ? channel : open_channel(endpoint, peer, context, lane);
+}
+
+void *channel_state(struct channel *channel)
+{
+    return channel + 1;
 }
 
 void **channel_sender(struct channel *channel)
@@ -257,14 +276,8 @@ struct frame *endpoint_copy_frame(struct endpoint *endpoint, const struct frame 
     return copy;
 }
 
-struct frame *endpoint_keep(struct endpoint *endpoint, struct frame *frame)
+static RARELY_CALLED struct frame *move_to_heap(struct endpoint *endpoint, struct frame *frame)
 {
-    if (frame->is_lent)
-        lending_copy_payload(endpoint, frame);
-    if (endpoint->kept < TRANSPORT_KEPT_MAX) {
-        endpoint->kept++;
-        return frame;
-    }
     size_t bytes = WIRE_HEADER_BYTES + stored_payload(endpoint, frame);
     struct frame *copy = malloc(sizeof(*copy) + bytes);
 
@@ -274,6 +287,16 @@ struct frame *endpoint_keep(struct endpoint *endpoint, struct frame *frame)
                                .on_heap = true};
     endpoint_release(endpoint, frame);
     return copy;
+}
+
+struct frame *endpoint_keep(struct endpoint *endpoint, struct frame *frame)
+{
+    if (frame->is_lent)
+        lending_copy_payload(endpoint, frame);
+    if (endpoint->kept >= TRANSPORT_KEPT_MAX && !endpoint->transport->has_endless_buffers)
+        return move_to_heap(endpoint, frame);
+    endpoint->kept++;
+    return frame;
 }
 
 struct frame *endpoint_adopt(struct endpoint *endpoint, struct frame *frame)
@@ -300,32 +323,27 @@ void endpoint_release_kept(struct endpoint *endpoint, struct frame *frame)
     endpoint_release(endpoint, frame);
 }
 
-static struct flow *relay_flow(struct endpoint *endpoint, const struct frame_header *header)
+static RARELY_CALLED struct flow *open_relay_flow(struct endpoint *endpoint,
+                                                  const struct frame_header *header)
 {
-    uint32_t way = header->kind_and_flags >> FRAME_WAY_SHIFT;
-    uint64_t key = (uint64_t)way << 56 |
-                   stream_key(header->source, header->destination, header->context, header->lane);
-    struct flow *flow = map_get(&endpoint->relay_flows, key);
+    struct flow routed = {.way = header->kind_and_flags >> FRAME_WAY_SHIFT,
+                          .key = {header->source, header->destination, header->lane}};
+    struct flow *flow =
+        relay_flow_route(endpoint, &routed) ? ARENA_NEW(&endpoint->arena, struct flow, 1) : NULL;
 
-    if (flow)
-        return flow;
-    flow = ARRAY_NEW(struct flow, 1);
-    if (!flow)
+    if (!flow || !map_put(&endpoint->relay_flows, relay_flow_key(header), flow))
         return NULL;
-    flow->key = (struct route_key){header->source, header->destination, header->lane};
-    flow->way = (uint8_t)way;
-    if (!relay_flow_route(endpoint, flow) || !map_put(&endpoint->relay_flows, key, flow)) {
-        free(flow);
-        return NULL;
-    }
+    *flow = routed;
     return flow;
 }
 
 /* A relay always reads, whatever its output is doing: one that stopped would deadlock a ring. */
 static void relay(struct endpoint *endpoint, struct frame *frame)
 {
-    struct flow *flow = relay_flow(endpoint, frame->header);
+    struct flow *flow = map_get(&endpoint->relay_flows, relay_flow_key(frame->header));
 
+    if (!flow)
+        flow = open_relay_flow(endpoint, frame->header);
     if (!flow || endpoint->relay_backlog >= RELAY_FRAMES_MAX) {
         endpoint->counters.dropped_relay_full++;
         endpoint_release(endpoint, frame);
@@ -345,18 +363,8 @@ static void relay(struct endpoint *endpoint, struct frame *frame)
     }
     endpoint->relay_backlog++;
     frame_queue_push(&flow->relayed, frame);
-    port_queue_flow(endpoint, flow);
-}
-
-static struct channel *channel_for(struct endpoint *endpoint, const struct frame_header *header)
-{
-    struct channel *last = endpoint->last_channel;
-
-    if (!last || last->header.destination != header->source || last->header.lane != header->lane ||
-        last->header.context != header->context)
-        endpoint->last_channel =
-            endpoint_channel(endpoint, header->source, header->context, header->lane);
-    return endpoint->last_channel;
+    if (!flow->is_queued)
+        port_queue_flow(endpoint, flow);
 }
 
 /* Handles the first frame. Returns how many were passed on to something that will release them. */
@@ -395,7 +403,10 @@ static uint32_t dispatch(struct endpoint *endpoint, struct frame *const *frames,
         relay(endpoint, frame);
         return 1;
     }
-    struct channel *channel = kind < FRAME_HEARTBEAT ? channel_for(endpoint, header) : NULL;
+    struct channel *channel =
+        kind < FRAME_HEARTBEAT
+            ? endpoint_channel(endpoint, header->source, header->context, header->lane)
+            : NULL;
 
     if (!channel)
         return 0;

@@ -45,7 +45,10 @@ struct endpoint_user {
     void (*drained)(void *sender);
     /* A neighbour's heartbeat carried what it passed to endpoint_announce(). */
     void (*announced)(void *context, uint32_t rank, struct frame_tag tag);
+    /* Starts to load what offer() or consume() will read. It changes nothing. */
+    void (*prefetch)(const void *sender_or_receiver);
     void *context;
+    size_t channel_bytes; /* of each channel_state() */
 };
 
 /* What every rank needs to know of the whole fabric. A simulation works it out once for all. */
@@ -97,6 +100,9 @@ bool endpoint_is_paced(const struct endpoint *endpoint);
 /* The last poll in which some rank took its data, or it theirs. */
 int64_t endpoint_progressed_at(const struct endpoint *endpoint);
 
+/* Its channels, and those that it relays. */
+size_t endpoint_flow_count(const struct endpoint *endpoint);
+
 /* Whether others' frames have ever passed through it. */
 bool endpoint_has_relayed(const struct endpoint *endpoint);
 
@@ -122,6 +128,9 @@ struct channel *endpoint_channel(struct endpoint *endpoint, uint32_t peer, uint3
 void **channel_sender(struct channel *channel);
 void **channel_receiver(struct channel *channel);
 
+/* Zeroed memory for the user, which lies beside the channel and lasts as long. */
+void *channel_state(struct channel *channel);
+
 void channel_wake_sender(struct channel *channel);
 void channel_wake_receiver(struct channel *channel);
 
@@ -132,6 +141,31 @@ void channel_wake_receiver(struct channel *channel);
 struct frame *endpoint_adopt(struct endpoint *endpoint, struct frame *frame);
 /* For one that will not be sent. */
 void endpoint_release_kept(struct endpoint *endpoint, struct frame *frame);
+
+/*
+ * A simulation holds so many ranks that each has left the cache by its next poll. These change
+ * nothing, and start to load what a poll will read. Each stage follows pointers that the one before
+ * has loaded, so leave some time between them.
+ */
+enum prefetch_stage {
+    PREFETCH_RANK,
+    PREFETCH_CHANNELS,
+    PREFETCH_STEPS,
+    PREFETCH_NEXT_STEPS,
+    PREFETCH_STAGES,
+};
+
+void endpoint_prefetch(const struct endpoint *endpoint, enum prefetch_stage stage);
+
+/* A frame that is soon to arrive at a rank. */
+struct expected_frame {
+    const struct endpoint *endpoint;
+    const struct frame *frame;
+    const void *flow; /* working space */
+};
+
+/* Goes through all stages of what those frames will read, one stage for all at a time. */
+void endpoints_prefetch_arrivals(struct expected_frame *arrivals, uint32_t count);
 
 /* Neighbours' heartbeats are compared with this, which catches ranks that wait for each other. */
 void endpoint_announce(struct endpoint *endpoint, struct frame_tag tag);

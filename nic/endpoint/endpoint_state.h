@@ -1,13 +1,15 @@
 /*
  * Private to the endpoint's files: endpoint.c (polling and relaying), port.c (what leaves when),
  * channel_send.c and channel_receive.c (reliability), liveness.c (heartbeats and failure),
- * reroute.c (cuts), and lending.c (payloads that are read where the sender has them).
+ * reroute.c (cuts), lending.c (payloads that are read where the sender has them) and prefetch.c.
+ * In each structure, what every frame needs comes first.
  */
 #ifndef NIC_ENDPOINT_ENDPOINT_STATE_H
 #define NIC_ENDPOINT_ENDPOINT_STATE_H
 
 #include <sys/queue.h>
 
+#include "base/arena.h"
 #include "base/map.h"
 #include "fabric/packet/path_window.h"
 #include "nic/endpoint/endpoint.h"
@@ -30,20 +32,21 @@ struct flow {
 };
 
 struct port {
-    struct link link; /* mirrors the circuit, so that frames wait here, where acks can pass them */
-    uint32_t number;
+    /* It mirrors the circuit, so that frames wait here, where acks can pass them. */
+    _Alignas(CACHE_LINE_BYTES) struct link link;
+    struct port *next_busy;
     struct frame_queue urgent;
     STAILQ_HEAD(, flow) flows;
-    struct frame *staged[TRANSPORT_BURST]; /* stamped, and not yet taken by the transport */
+    struct frame **staged; /* up to TRANSPORT_BURST: stamped, and not yet taken by the transport */
     uint32_t staged_count;
-    struct port *next_busy;
     bool is_busy;
     bool carries_data;
-    bool is_paced;     /* work was left waiting for link time */
-    int64_t dry_since; /* when that link then fell idle; 0 if it has not */
-    int64_t starved_ns;
+    bool is_paced;      /* work was left waiting for link time */
     bool awaits_budget; /* some channel on it does */
+    int64_t dry_since;  /* when a paced link fell idle; 0 if it has not */
     int64_t held_since; /* by the transport, with frames to send; 0 if it is not */
+    uint32_t number;
+    int64_t starved_ns;
     int64_t held_ns;
 };
 
@@ -69,7 +72,8 @@ struct channel_sender {
     uint32_t limit; /* the window, in slices; 0 until it is sized */
     uint32_t next_stamp;
     uint32_t lost_count;
-    uint32_t first_lost; /* no earlier slice is marked lost */
+    uint32_t first_lost;  /* no earlier slice is marked lost */
+    uint32_t probe_timer; /* its place among the endpoint's, while it has slices not yet consumed */
     bool is_relayed;
     bool probe_wanted;
     bool has_probed;
@@ -77,9 +81,7 @@ struct channel_sender {
     bool awaits_budget;
     int64_t ack_timeout_ns;
     int64_t probe_interval_ns;
-    int64_t probe_at;
     int64_t heard_at;
-    LIST_ENTRY(channel) unsettled;
     STAILQ_ENTRY(channel) budget_turn;
 };
 
@@ -99,15 +101,22 @@ struct channel_receiver {
     const struct mapped_memory *lender;
 };
 
+/* The user's state follows it. */
 struct channel {
     struct flow flow;
     struct endpoint *endpoint;
     struct frame_header header; /* what all its frames share */
-    struct channel_sender send;
-    struct channel_receiver receive;
-    bool is_diverted; /* its usual path is cut */
     uint32_t other_way_count;
+    bool is_diverted; /* its usual path is cut */
+    struct channel_sender send;
     struct flow *other_ways;
+    _Alignas(CACHE_LINE_BYTES) struct channel_receiver receive;
+};
+
+/* When a channel next asks what has arrived. These lie together, since all are read together. */
+struct probe_timer {
+    int64_t at;
+    struct channel *channel; /* NULL, and never due, once its slices have been consumed */
 };
 
 /* A rank that this one sends heartbeats to, or expects them from. */
@@ -127,64 +136,78 @@ enum goodbye {
 };
 
 struct liveness {
+    int64_t beat_at;
+    int64_t interval_ns;
+    enum goodbye goodbye;
     struct neighbour *neighbours;
     size_t neighbour_count;
     size_t neighbour_capacity;
     uint32_t *serials; /* the last notice from each reporter; made on first use */
     uint32_t serial;
     struct frame_tag announcement;
-    int64_t interval_ns;
     int64_t beat_ns; /* the unit of timeouts: a part of the timeout, or more on a slow fabric */
-    int64_t beat_at;
     int64_t foreign_since; /* the first and last of an unbroken run of another job's heartbeats */
     int64_t foreign_at;
     int64_t woke_at;   /* after it was itself silent for long enough to be given up on */
     int64_t absent_ns; /* for how long; 0 once a neighbour has proved to be still there */
     bool is_waiting;
     bool is_joining;
-    enum goodbye goodbye;
     uint32_t goodbyes_sent;
 };
 
 struct endpoint {
-    struct endpoint_config config;
-    struct endpoint_user user;
-    const struct fabric *fabric;
+    _Alignas(CACHE_LINE_BYTES) const struct fabric *fabric;
     struct transport *transport;
-    struct routes *routes;       /* the damage's, if there is any */
-    const struct damage *damage; /* borrowed, or the next */
-    struct damage *told_damage;
-    uint64_t cuts_serial;
     int64_t now;
-    int64_t progress_at;
-    bool has_progressed; /* some rank has taken its data, or it theirs */
-    int failure;
-    bool frames_keep_order; /* on each channel, so that a gap proves a loss */
-
-    struct port *ports;
+    int64_t probe_at;
     struct port *busy_ports;
-    uint32_t data_ports;
-    uint32_t paced_ports;
-
-    struct map channels;
-    struct channel *last_channel; /* frames come in trains */
     struct channel *to_ack;
     struct channel *woken;
-    LIST_HEAD(, channel) unsettled; /* those with slices not yet consumed */
-    STAILQ_HEAD(, channel) awaiting_budget;
-    int64_t probe_at;
+    int failure;
+    bool has_progressed;    /* some rank has taken its data, or it theirs */
+    bool frames_keep_order; /* on each channel, so that a gap proves a loss */
+
+    int64_t progress_at;
+    uint32_t data_ports;
+    uint32_t paced_ports;
+    struct map relay_flows;
+    uint32_t relay_backlog;
+    uint32_t kept; /* received buffers that are early, adopted or wait to be relayed */
     uint32_t in_flight;
     uint32_t in_flight_relayed;
     uint32_t relay_budget;
 
-    struct map relay_flows;
-    uint32_t relay_backlog;
-    uint32_t kept; /* received buffers that are early, adopted or wait to be relayed */
-
-    struct endpoint_counters counters;
+    struct map channels;
+    struct arena arena;               /* of ports, channels and relay flows */
+    struct probe_timer *probe_timers; /* oldest first, with room for each channel twice */
+    uint32_t probe_timer_count;
+    STAILQ_HEAD(, channel) awaiting_budget;
+    struct endpoint_user user;
+    struct endpoint_config config;
     struct liveness liveness;
+
+    struct port *ports;
+    struct arena buffers; /* of windows and staged frames, which need no prefetching */
+    size_t probe_timer_capacity;
+    struct routes *routes;       /* the damage's, if there is any */
+    const struct damage *damage; /* borrowed, or the next */
+    struct damage *told_damage;
+    uint64_t cuts_serial;
+    struct endpoint_counters counters;
     struct error error;
 };
+
+static inline uint64_t channel_key(uint32_t peer, uint32_t context, uint32_t lane)
+{
+    return (uint64_t)peer << 24 | context << 8 | lane;
+}
+
+static inline uint64_t relay_flow_key(const struct frame_header *header)
+{
+    return (uint64_t)(header->kind_and_flags >> FRAME_WAY_SHIFT) << 56 |
+           (uint64_t)header->source << 40 |
+           channel_key(header->destination, header->context, header->lane);
+}
 
 /* How far sequence number @p a is ahead of @p b, across wrap-around. */
 static inline int32_t sequence_lead(uint32_t a, uint32_t b)
@@ -205,14 +228,8 @@ static inline struct window_slot *window_at(const struct window *window, uint32_
     return &window->slots[sequence & (window->capacity - 1)];
 }
 
-static inline uint64_t stream_key(uint32_t source, uint32_t destination, uint32_t context,
-                                  uint32_t lane)
-{
-    return (uint64_t)source << 40 | (uint64_t)destination << 24 | context << 8 | lane;
-}
-
 /* window.c. Makes room for sequence numbers from @p first up to @p end. False without memory. */
-bool window_reserve(struct window *window, uint32_t first, uint32_t end);
+bool window_reserve(struct arena *arena, struct window *window, uint32_t first, uint32_t end);
 
 /* endpoint.c */
 bool fabric_keeps_order(const struct fabric *fabric);
@@ -282,6 +299,9 @@ void lending_check_reads(struct endpoint *endpoint, struct frame *const *frames,
 void lending_copy_payload(struct endpoint *endpoint, struct frame *frame);
 /* For a sent frame that is released before it has been acknowledged. */
 void lending_take_back(struct frame *frame);
+
+/* prefetch.c. For a port with many flows, each time that one has had its turn. */
+void port_prefetch_turns(const struct endpoint *endpoint, const struct port *port);
 
 /* reroute.c. The first two give a flow its port, and are false if it has never had one. */
 bool channel_route(struct channel *channel);

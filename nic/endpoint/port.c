@@ -89,6 +89,7 @@ static bool fill(struct endpoint *endpoint, struct port *port)
             STAILQ_INSERT_TAIL(&port->flows, flow, turn);
         else
             flow->is_queued = false;
+        port_prefetch_turns(endpoint, port);
     }
     return true;
 }
@@ -100,17 +101,11 @@ static int64_t refill_at(const struct endpoint *endpoint, const struct port *por
 }
 
 /* Sends one burst. Returns when the port next has something to do. */
-static int64_t transmit(struct endpoint *endpoint, struct port *port)
+static RARELY_CALLED int64_t send_burst(struct endpoint *endpoint, struct port *port)
 {
     struct transport *transport = endpoint->transport;
     int64_t now = endpoint->now;
 
-    if (port->held_since) {
-        port->held_ns += MAX(now - MAX(port->held_since, port->link.free_at), 0);
-        port->held_since = now;
-    }
-    if (port->is_paced && !port->urgent.first && !link_has_room(&port->link, now))
-        return refill_at(endpoint, port);
     port->dry_since = port->is_paced && port->link.free_at < now ? port->link.free_at : 0;
 
     bool has_buffers = fill(endpoint, port);
@@ -143,17 +138,29 @@ static int64_t transmit(struct endpoint *endpoint, struct port *port)
     return refill_at(endpoint, port);
 }
 
+static int64_t transmit(struct endpoint *endpoint, struct port *port, int64_t now)
+{
+    if (port->held_since) {
+        port->held_ns += MAX(now - MAX(port->held_since, port->link.free_at), 0);
+        port->held_since = now;
+    }
+    if (port->is_paced && !port->urgent.first && !link_has_room(&port->link, now))
+        return refill_at(endpoint, port);
+    return send_burst(endpoint, port);
+}
+
 int64_t ports_transmit(struct endpoint *endpoint)
 {
     struct port *port = endpoint->busy_ports;
     struct port *still_busy = NULL;
+    int64_t now = endpoint->now;
     int64_t next = TIME_NEVER;
 
     /* Sending on one port may wake another, which then joins the list. */
     for (; port; port = endpoint->busy_ports) {
         endpoint->busy_ports = port->next_busy;
 
-        int64_t when = transmit(endpoint, port);
+        int64_t when = transmit(endpoint, port, now);
 
         port->is_busy = when != TIME_NEVER;
         if (port->is_busy) {

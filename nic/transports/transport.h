@@ -74,6 +74,7 @@ struct transport {
     bool carries_payload;      /* if not, a data frame has a length but only a header's bytes */
     bool is_cheap_to_poll;     /* receive() makes no system call, and works on any thread */
     bool can_resend_received;  /* a received frame may be changed, held and sent */
+    bool has_endless_buffers;  /* so TRANSPORT_KEPT_MAX does not apply */
     bool is_down;              /* some port has lost its far end */
     bool has_stopped_daemon;   /* which its user has found, and close() must not wait for */
     uint32_t send_budget;      /* how many unacknowledged frames it has buffers for */

@@ -140,8 +140,9 @@ static void deliver(struct frame *frame)
     for (size_t i = 0; i < ARRAY_SIZE(fixed.switched); i++) {
         const struct fabric *fabric = routes_fabric(fixed.switched[i]);
         uint32_t node = fabric->hosts + frame->length % fabric->switches;
-        uint32_t circuit = packet_switch_route(fixed.switched[i], node, (uint8_t *)frame->header,
-                                               frame->length, (uint64_t)run.now);
+        uint32_t circuit =
+            packet_switch_route(fixed.switched[i], NULL, node, (uint8_t *)frame->header,
+                                frame->length, (uint64_t)run.now);
 
         FUZZ_REQUIRE(circuit == NO_CIRCUIT || fabric->circuits[circuit].from.node == node);
     }

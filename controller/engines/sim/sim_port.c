@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/prefetch.h"
 
 /* Simulated hosts have all the buffers and speed they need. */
 #define SEND_BUDGET (1U << 16)
@@ -15,8 +16,8 @@ static struct sim_ports *ports_of(struct transport *transport)
     return CONTAINER_OF(transport, struct sim_ports, transport);
 }
 
-static bool take(struct transport *transport, uint32_t payload_room, uint32_t holds,
-                 struct frame **frames, uint32_t count)
+static ALWAYS_INLINE bool take(struct transport *transport, uint32_t payload_room, uint8_t holds,
+                               struct frame **frames, uint32_t count)
 {
     struct sim_medium *medium = ports_of(transport)->medium;
 
@@ -36,23 +37,28 @@ static struct frame *sim_allocate(struct transport *transport, uint32_t payload_
 static uint32_t sim_allocate_held(struct transport *transport, uint32_t payload_room,
                                   struct frame **frames, uint32_t count)
 {
+    if (count == 1)
+        return take(transport, payload_room, 2, frames, 1);
     return take(transport, payload_room, 2, frames, count) ? count : 0;
 }
 
 static void sim_release_many(struct transport *transport, struct frame *const *frames,
                              uint32_t count)
 {
-    sim_frames_release(&ports_of(transport)->medium->frames, frames, count);
+    struct sim_frames *pool = &ports_of(transport)->medium->frames;
+
+    for (uint32_t i = 0; i < count; i++)
+        sim_frames_release(pool, frames[i]);
 }
 
 static void sim_release(struct transport *transport, struct frame *frame)
 {
-    sim_release_many(transport, &frame, 1);
+    sim_frames_release(&ports_of(transport)->medium->frames, frame);
 }
 
 static void sim_hold(struct frame *frame)
 {
-    sim_frame_of(frame)->holds++;
+    frame->holds++;
 }
 
 /* Where @p count more frames can be stored. NULL when there is no memory. */
@@ -77,7 +83,7 @@ void sim_ports_accept(struct sim_ports *ports, struct frame *frame)
     ports->inbox_end++;
 }
 
-static void collect(struct sim_ports *ports, uint32_t circuit)
+static RARELY_CALLED void collect(struct sim_ports *ports, uint32_t circuit)
 {
     const struct sim_medium *medium = ports->medium;
     uint32_t count = NETWORK_BURST;
@@ -120,10 +126,9 @@ void sim_ports_mute(struct sim_ports *ports, bool muted)
     }
 }
 
-static uint32_t sim_send(struct transport *transport, uint32_t port, struct frame **frames,
-                         uint32_t count)
+static ALWAYS_INLINE uint32_t send_frames(const struct sim_ports *ports, uint32_t port,
+                                          struct frame **frames, uint32_t count)
 {
-    const struct sim_ports *ports = ports_of(transport);
     struct sim_medium *medium = ports->medium;
     struct sim_outlet *outlet = &ports->outlets[port];
     uint32_t lengths[TRANSPORT_BURST];
@@ -158,6 +163,13 @@ static uint32_t sim_send(struct transport *transport, uint32_t port, struct fram
     return count;
 }
 
+static uint32_t sim_send(struct transport *transport, uint32_t port, struct frame **frames,
+                         uint32_t count)
+{
+    return count == 1 ? send_frames(ports_of(transport), port, frames, 1)
+                      : send_frames(ports_of(transport), port, frames, count);
+}
+
 static uint32_t sim_receive(struct transport *transport, struct frame **frames)
 {
     struct sim_ports *ports = ports_of(transport);
@@ -171,8 +183,8 @@ static uint32_t sim_receive(struct transport *transport, struct frame **frames)
     /* With many hosts, frames have left the cache since they were written. */
     for (uint32_t i = 0; i < count; i++) {
         frames[i] = unread[i];
-        __builtin_prefetch(frames[i]);
-        __builtin_prefetch(&sim_frame_of(frames[i])->header.tag);
+        prefetch_line(frames[i]);
+        prefetch_line(&sim_frame_of(frames[i])->header.tag);
     }
     ports->inbox_read += count;
     if (ports->inbox_read == ports->inbox_end)
@@ -212,6 +224,7 @@ bool sim_ports_open(struct sim_medium *medium, uint32_t rank, bool carries_paylo
     *ports = (struct sim_ports){
         .transport = {.ops = &sim_ops,
                       .carries_payload = carries_payload,
+                      .has_endless_buffers = true,
                       .send_budget = SEND_BUDGET,
                       .unshaped_window = UNSHAPED_WINDOW,
                       .retry_ns = RETRY_NS,
@@ -230,6 +243,34 @@ bool sim_ports_open(struct sim_medium *medium, uint32_t rank, bool carries_paylo
         outlet->may_be_muted = !fabric_is_switch(fabric, outlet->far_node);
     }
     return ports->outlets != NULL;
+}
+
+void sim_ports_prefetch(const struct sim_ports *ports, enum prefetch_stage stage)
+{
+    if (stage == PREFETCH_RANK) {
+        prefetch_bytes(ports, sizeof(*ports));
+        return;
+    }
+
+    const struct fabric *fabric = ports->medium->fabric;
+
+    if (stage == PREFETCH_CHANNELS) {
+        prefetch_line(ports->outlets);
+        prefetch_line(ports->inbox);
+        return;
+    }
+    for (size_t i = ports->inbox_read;
+         stage == PREFETCH_STEPS && i < MIN(ports->inbox_end, TRANSPORT_BURST); i++)
+        prefetch_bytes(ports->inbox[i], (size_t)2 * CACHE_LINE_BYTES);
+    /* With few frames in, few ports will send. */
+    if (ports->inbox_end < fabric->settings.degree)
+        return;
+    for (uint32_t i = fabric->first_out[ports->rank]; i < fabric->first_out[ports->rank + 1]; i++) {
+        if (stage == PREFETCH_STEPS)
+            network_prefetch(ports->medium->network, i);
+        else if (stage == PREFETCH_NEXT_STEPS)
+            network_prefetch_tail(ports->medium->network, i);
+    }
 }
 
 void sim_ports_delay(struct sim_ports *ports, struct frame *frame, int64_t ready_at)

@@ -4,7 +4,7 @@
 
 #include "controller/engines/sim/sim_frames.h"
 #include "fabric/packet/network.h"
-#include "nic/transports/transport.h"
+#include "nic/endpoint/endpoint.h"
 
 /* What all ranks of a simulation share. */
 struct sim_medium {
@@ -52,6 +52,9 @@ void sim_ports_accept(struct sim_ports *ports, struct frame *frame);
  */
 void sim_ports_mute(struct sim_ports *ports, bool muted);
 void sim_ports_collect(struct sim_ports *ports);
+
+/* As endpoint_prefetch(). */
+void sim_ports_prefetch(const struct sim_ports *ports, enum prefetch_stage stage);
 
 /* Holds a frame back until @p ready_at. */
 void sim_ports_delay(struct sim_ports *ports, struct frame *frame, int64_t ready_at);

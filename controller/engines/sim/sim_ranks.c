@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/gauge.h"
 #include "base/random.h"
+#include "base/system/interrupt.h"
 #include "base/timers.h"
 #include "controller/engines/sim/sim_port.h"
 
@@ -13,12 +14,18 @@
  * among them, is far more than any timeout takes.
  */
 #define IDLE_BEATS_LIMIT 20000U
+/* The state of so few stays in a core's cache. */
+#define CACHED_HOSTS 64U
+#define CACHED_FLOWS 2048U
+/* With no more than these, all of a host's flows are loaded before it runs. */
+#define HOST_FLOWS 16U
+#define FORESIGHT_MAX_NS NS_PER_MS
 
 struct host {
     struct sim_ports *ports;
     struct sim_ranks *sim;
     struct executor *executor;
-    struct host *next_runnable;
+    struct endpoint *endpoint;
     uint32_t rank;
     bool is_runnable;
     bool takes_trains; /* frames for it wait for its next poll, which is far quicker to simulate */
@@ -31,11 +38,15 @@ struct sim_ranks {
     const struct fabric *fabric;
     struct sim_medium medium;
     struct host *hosts;
-    struct timers wakeups; /* by host */
-    struct host *runnable;
+    struct timers wakeups;  /* by host */
+    struct host **runnable; /* a stack */
+    uint32_t runnable_count;
     size_t calls;
     bool holds_frames_back;
+    bool has_many_flows;
     uint64_t instants; /* at which hosts have run */
+    int64_t foreseen_until;
+    int64_t foresight_ns;
     int64_t turns_to_gauge;
     int64_t darken_at;
     struct fault_state timed;
@@ -50,8 +61,7 @@ static void make_runnable(struct host *host)
     if (host->is_runnable)
         return;
     host->is_runnable = true;
-    host->next_runnable = host->sim->runnable;
-    host->sim->runnable = host;
+    host->sim->runnable[host->sim->runnable_count++] = host;
 }
 
 static bool happens(struct sim_ranks *sim, double chance)
@@ -72,7 +82,7 @@ static void deliver_later(struct host *host, struct frame *frame)
     sim_ports_delay(host->ports, frame, ready_at);
 }
 
-static void hold_back(struct host *host, struct frame *frame)
+static RARELY_CALLED void hold_back(struct host *host, struct frame *frame)
 {
     struct frame *twin = happens(host->sim, host->sim->config.faults.duplication)
                              ? sim_frames_clone(&host->sim->medium.frames, frame)
@@ -105,7 +115,7 @@ static int deliver(void *context, struct port_ref port, void **frames, uint32_t 
 
 static void discard(void *context, void *frame)
 {
-    sim_frames_release(&((struct sim_ranks *)context)->medium.frames, &(struct frame *){frame}, 1);
+    sim_frames_release(&((struct sim_ranks *)context)->medium.frames, frame);
 }
 
 static const uint8_t *frame_bytes(const void *frame)
@@ -139,6 +149,7 @@ static bool start_hosts(struct sim_ranks *sim, struct pace pace)
         host->executor = executor_create(&endpoint, 0);
         if (!host->executor)
             return false;
+        host->endpoint = executor_endpoint(host->executor);
         make_runnable(host);
     }
     return true;
@@ -164,13 +175,14 @@ struct sim_ranks *sim_ranks_create(const struct sim_config *config)
         .medium = {fabric, network_create(&driver), ARRAY_NEW(struct sim_ports, fabric->hosts),
                    .frames.mtu = fabric->settings.mtu},
         .hosts = ARRAY_NEW(struct host, fabric->hosts),
+        .runnable = ARRAY_NEW(struct host *, fabric->hosts),
         .holds_frames_back =
             config->costs.relay_latency_ns || faults->duplication > 0 || faults->reordering > 0,
         .darken_at = faults->dark_until ? faults->dark_from : TIME_NEVER,
         .fault_at = TIME_NEVER,
         .random = {faults->seed},
     };
-    if (!sim->medium.network || !sim->medium.hosts || !sim->hosts ||
+    if (!sim->medium.network || !sim->medium.hosts || !sim->hosts || !sim->runnable ||
         !timers_init(&sim->wakeups, fabric->hosts) ||
         (config->timed && !fault_state_init(&sim->timed, config->timed, fabric)) ||
         network_patch(sim->medium.network, fabric, pace, NULL) < 0 || !start_hosts(sim, pace)) {
@@ -201,6 +213,7 @@ void sim_ranks_free(struct sim_ranks *sim)
     damage_free(sim->damage);
     free(sim->medium.hosts);
     free(sim->hosts);
+    free(sim->runnable);
     free(sim);
 }
 
@@ -327,18 +340,54 @@ static void wake_hosts(struct sim_ranks *sim)
  */
 static void alternate_order(struct sim_ranks *sim)
 {
-    struct host *host = sim->runnable;
-
-    if (!host || (sim->instants++ & 1))
+    if (!sim->runnable_count || (sim->instants++ & 1))
         return;
-    sim->runnable = NULL;
-    while (host) {
-        struct host *next = host->next_runnable;
+    for (uint32_t low = 0, high = sim->runnable_count - 1; low < high; low++, high--) {
+        struct host *host = sim->runnable[low];
 
-        host->next_runnable = sim->runnable;
-        sim->runnable = host;
-        host = next;
+        sim->runnable[low] = sim->runnable[high];
+        sim->runnable[high] = host;
     }
+}
+
+/* Has each of the hosts that run next load one stage more of its state. */
+static RARELY_CALLED void prefetch_hosts(const struct sim_ranks *sim)
+{
+#pragma GCC unroll 4
+    for (enum prefetch_stage stage = 0; stage < PREFETCH_STAGES; stage++) {
+        const struct host *host = sim->runnable[sim->runnable_count - (PREFETCH_STAGES - stage)];
+
+        if (host->takes_trains)
+            continue;
+        sim_ports_prefetch(host->ports, stage);
+        executor_prefetch(host->executor, stage);
+        endpoint_prefetch(host->endpoint, stage);
+    }
+}
+
+/*
+ * Loads what the next few dozen frames will need, so that their cache misses overlap. The span of
+ * time that holds so many is found as the run goes.
+ */
+static RARELY_CALLED void prefetch_arrivals(struct sim_ranks *sim, int64_t now)
+{
+    const void *frames[NETWORK_FORESEEN_MAX];
+    uint32_t nodes[NETWORK_FORESEEN_MAX];
+    struct expected_frame arrivals[NETWORK_FORESEEN_MAX];
+    uint32_t count = 0;
+
+    sim->foreseen_until = now + sim->foresight_ns;
+
+    uint32_t foreseen = network_foresee(sim->medium.network, sim->foreseen_until, frames, nodes);
+
+    if (foreseen < NETWORK_FORESEEN_MAX / 4)
+        sim->foresight_ns = MIN(sim->foresight_ns + sim->foresight_ns / 4 + 1, FORESIGHT_MAX_NS);
+    else if (foreseen > NETWORK_FORESEEN_MAX / 2)
+        sim->foresight_ns -= DIV_ROUND_UP(sim->foresight_ns, 4);
+    for (uint32_t i = 0; i < foreseen; i++)
+        if (!fabric_is_switch(sim->fabric, nodes[i]))
+            arrivals[count++] = (struct expected_frame){sim->hosts[nodes[i]].endpoint, frames[i]};
+    endpoints_prefetch_arrivals(arrivals, count);
 }
 
 /* Moves the clock to the next event. False if there is none. */
@@ -359,6 +408,8 @@ static bool advance(struct sim_ranks *sim)
         fault_state_advance(&sim->timed);
         show_faults(sim);
     } else if (now == release_at) {
+        if (now > sim->foreseen_until && sim->has_many_flows)
+            prefetch_arrivals(sim, now);
         network_poll(network, sim->medium.now);
     } else {
         wake_hosts(sim);
@@ -367,12 +418,17 @@ static bool advance(struct sim_ranks *sim)
     return true;
 }
 
-static void set_gauge(const struct sim_ranks *sim)
+/* Sets the gauge, and finds whether ranks' flows have outgrown the cache. */
+static void survey_ranks(struct sim_ranks *sim)
 {
     uint64_t bytes = 0;
+    size_t flows = 0;
 
-    for (uint32_t rank = 0; rank < sim->fabric->hosts; rank++)
+    for (uint32_t rank = 0; rank < sim->fabric->hosts; rank++) {
         bytes += executor_received_bytes(sim->hosts[rank].executor);
+        flows += endpoint_flow_count(sim->hosts[rank].endpoint);
+    }
+    sim->has_many_flows = flows > MAX(CACHED_FLOWS, (size_t)HOST_FLOWS * sim->fabric->hosts);
     gauge_set((double)bytes, sim->config.expected_bytes);
 }
 
@@ -386,16 +442,19 @@ int sim_ranks_run(struct sim_ranks *sim, struct error *err)
         fault_state_restart(&sim->timed);
         show_faults(sim);
     }
-    while (sim->calls || sim->runnable) {
-        struct host *host = sim->runnable;
+    while (sim->calls || sim->runnable_count) {
+        if (sim->runnable_count) {
+            struct host *host = sim->runnable[--sim->runnable_count];
 
-        if (host) {
-            sim->runnable = host->next_runnable;
             host->is_runnable = false;
+            if (sim->runnable_count >= PREFETCH_STAGES && sim->fabric->hosts > CACHED_HOSTS)
+                prefetch_hosts(sim);
             run_host(sim, host);
             if (--sim->turns_to_gauge <= 0) {
                 sim->turns_to_gauge = GAUGE_TURNS + sim->fabric->hosts;
-                set_gauge(sim);
+                survey_ranks(sim);
+                if (interrupted)
+                    return interrupt_check(err);
             }
         } else if (sim->medium.is_out_of_memory) {
             return error_no_memory(err);
@@ -425,5 +484,5 @@ struct network *sim_ranks_network(struct sim_ranks *sim)
 
 struct endpoint *sim_ranks_endpoint(struct sim_ranks *sim, uint32_t rank)
 {
-    return executor_endpoint(sim->hosts[rank].executor);
+    return sim->hosts[rank].endpoint;
 }
