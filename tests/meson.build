@@ -9,6 +9,7 @@ test_support_sources = files(
 
 unit_test_sources = files(
   'base/test_flags.c',
+  'base/test_arena.c',
   'base/test_timers.c',
   'base/test_units.c',
   'collectives/algorithms/nccl/test_nccl.c',

@@ -27,7 +27,30 @@ Test(timers, the_first_is_the_earliest_and_then_the_lowest_id)
                     first = id;
             cr_assert_eq(timers_first(&timers).id, first);
             cr_assert_eq(timers_first(&timers).when, deadlines[first]);
+
+            uint32_t ids[TIMERS_LISTED_MAX];
+            uint32_t listed = timers_list(&timers, 3, ids);
+            uint32_t due = 0;
+
+            for (uint32_t id = 0; id < count; id++)
+                if (deadlines[id] <= 3)
+                    cr_assert(due < listed && ids[due++] == id);
+            cr_assert_eq(listed, due);
         }
         timers_free(&timers);
     }
+}
+
+Test(timers, a_list_stops_at_its_limit)
+{
+    struct timers timers;
+    uint32_t ids[TIMERS_LISTED_MAX];
+
+    cr_assert(timers_init(&timers, 1000));
+    for (uint32_t id = 1; id < 1000; id += 2)
+        timers_set(&timers, id, 5);
+    cr_assert_eq(timers_list(&timers, 5, ids), TIMERS_LISTED_MAX);
+    for (uint32_t i = 0; i < TIMERS_LISTED_MAX; i++)
+        cr_assert_eq(ids[i], 2 * i + 1);
+    timers_free(&timers);
 }

@@ -28,6 +28,7 @@ ROWS = {
     "held": held_rate.held,
     "library": held_rate.held_by_library,
     "sim": simulator.simulate,
+    "shapes": simulator.shapes,
     "model": model.model,
     "sweep": sweep.sweep,
     "repatch": repatch.repatch,
