@@ -8,7 +8,8 @@
 #include "base/array.h"
 #include "topologies/generators/specs.h"
 
-#define DIMENSIONS_MAX 13 /* 2^13 hosts */
+#define DIMENSIONS_MAX 14
+_Static_assert(HOSTS_MAX < 2 << DIMENSIONS_MAX, "every side may be 2");
 /* Bounds the search, in hosts visited. */
 #define TRADE_BUDGET UINT64_C(200000000)
 #define TRADE_TRIES_PER_HOST 200

@@ -158,6 +158,18 @@ Test(specs, hypercube_hops_count_differing_bits)
     fabric_free(fabric);
 }
 
+Test(specs, a_torus_may_have_as_many_sides_as_the_hosts_allow)
+{
+    struct fabric *fabric = load_fabric("torus:2x2x2x2x2x2x2x2x2x2x2x2x2x2@one-way");
+
+    cr_assert_eq(fabric->hosts, HOSTS_MAX);
+    cr_assert_eq(fabric->circuit_count, 14 * HOSTS_MAX);
+    for (uint32_t i = 0; i < fabric->circuit_count; i++)
+        cr_assert_eq(
+            __builtin_popcount(fabric->circuits[i].from.node ^ fabric->circuits[i].to.node), 1);
+    fabric_free(fabric);
+}
+
 Test(specs, bad_ones_name_the_cause)
 {
     static const char *const cases[][2] = {
