@@ -95,8 +95,7 @@ static bool close_step(struct joining *joining)
                              .first_wait = (uint32_t)joining->wait_count};
     size_t at = visit->first;
 
-    if (joining->wait_count > WORK_WAITS_MAX ||
-        !ARRAY_RESERVE(steps->waits, joining->wait_capacity,
+    if (!ARRAY_RESERVE(steps->waits, joining->wait_capacity,
                        joining->wait_count + (visit->next - at) + 1))
         return false;
     if (steps->graph->nodes[step.node].kind == NODE_RECEIVE)
@@ -192,16 +191,22 @@ static int number_steps(struct joining *joining, struct error *err)
 static int lay_out_slots(struct work_steps *steps, struct error *err)
 {
     uint32_t slots = 0;
+    uint64_t waits = 0;
 
     steps->first_of_class = ARRAY_NEW(uint32_t, steps->classes.count);
     if (!steps->first_of_class)
         return error_no_memory(err);
     for (uint32_t i = 0; i < steps->classes.count; i++) {
+        struct node_list role = work_role(steps->graph, steps->classes.first_rank[i]);
+
         steps->first_of_class[i] = slots;
-        slots += work_role(steps->graph, steps->classes.first_rank[i]).count;
-        if (slots > WORK_NODES_MAX)
-            return error_input(err, "the ranks that differ are past the limit of %u nodes",
-                               WORK_NODES_MAX);
+        slots += role.count;
+        for (uint32_t at = 0; at < role.count; at++)
+            waits += work_waits(steps->graph, role.nodes[at]).count;
+        if (slots > WORK_NODES_MAX || waits > WORK_WAITS_MAX)
+            return error_set(err, E2BIG,
+                             "the ranks that differ are past the limit of %u nodes or %u waits",
+                             WORK_NODES_MAX, WORK_WAITS_MAX);
     }
     return (int)slots;
 }

@@ -27,7 +27,7 @@ struct work_steps {
     uint32_t *of_node;
 };
 
-/* work_steps_free() is safe after any result, and on zeroed steps. */
+/* -E2BIG past a graph's limits. work_steps_free() is safe after any result, and on zeroed steps. */
 int work_steps_join(const struct work_graph *graph, enum folding folding, struct work_steps *steps,
                     struct error *err);
 void work_steps_free(struct work_steps *steps);

@@ -229,3 +229,31 @@ Test(replay, folded_calls_that_overlap_share_their_circuits)
     cr_assert_float_eq(model_ns("switch:16@degree=1,rate=8G", graph, RANKS_FOLDED), ns, 0.01 * ns);
     work_graph_free(graph);
 }
+
+Test(replay, ranks_with_too_many_waits_to_keep_apart_are_folded)
+{
+    enum {
+        RANKS = 2048,
+        NODES = 400
+    };
+    struct fabric *fabric = load_fabric("ring:2048");
+    struct group_catalogs catalogs = {routes_create(fabric)};
+    struct work_graph *graph = work_graph_create(RANKS);
+    struct error err;
+    struct price price;
+
+    memset(graph->role_of, 0, RANKS * sizeof(*graph->role_of));
+    for (uint32_t node = 0; node < NODES; node++) {
+        work_add_node(graph, (struct work_node){NODE_COMPUTE, .ns = 1});
+        for (uint32_t earlier = 0; earlier < node; earlier++)
+            work_add_wait(graph, node, earlier);
+    }
+    assert_ok(work_graph_finish(graph, &err), err);
+    assert_ok(price_work(&catalogs, &WORK_METHOD_DEFAULT, graph, &price, NULL, &err), err);
+    cr_assert(price.is_folded);
+    cr_assert_eq(price.time_ns, NODES);
+    price_free(&price);
+    work_graph_free(graph);
+    routes_free(catalogs.routes);
+    fabric_free(fabric);
+}
