@@ -76,7 +76,7 @@ bool capacity_fits(const struct capacity *capacity, const struct shape *shape,
     }
     if (!links)
         return true;
-    links_load(links, where, (double)shape->rate_bps);
+    links_load(links, where, shape->rate_bps);
     for (uint32_t i = 0; i < links->loaded_count; i++) {
         uint32_t circuit = links->loaded[i];
 
@@ -100,7 +100,7 @@ static void adjust(struct capacity *capacity, const struct shape *shape,
     capacity->free_gpus += (uint32_t)sign * shape->workers;
     if (!links)
         return;
-    links_load(links, where, (double)shape->rate_bps);
+    links_load(links, where, shape->rate_bps);
     for (uint32_t i = 0; i < links->loaded_count; i++)
         capacity->free_bps[links->loaded[i]] += sign * links->load_bps[links->loaded[i]];
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/random.h"
 
 int links_open(struct links *links, const struct fabric *fabric, struct error *err)
 {
@@ -62,15 +63,23 @@ static void spread(struct links *links, uint32_t from, uint32_t to, double rate_
     }
 }
 
-void links_load(struct links *links, const struct placement *ring, double rate_bps)
+void links_load(struct links *links, const struct placement *ring, uint64_t rate_bps)
 {
+    uint64_t digest = hash_add(hash_add(0, ring->count), rate_bps);
+
+    /* A place is checked, priced and taken in a row. */
+    for (uint32_t i = 0; i < ring->count; i++)
+        digest = hash_add(digest, ring->parts[i].host);
+    if (digest == links->loaded_digest)
+        return;
+    links->loaded_digest = digest;
     while (links->loaded_count)
         links->load_bps[links->loaded[--links->loaded_count]] = 0;
     for (uint32_t i = 0; i < ring->count && ring->count > 1; i++) {
         uint32_t host = ring->parts[i].host;
         uint32_t next = ring->parts[(i + 1) % ring->count].host;
 
-        spread(links, host, next, rate_bps / 2);
-        spread(links, next, host, rate_bps / 2);
+        spread(links, host, next, (double)rate_bps / 2);
+        spread(links, next, host, (double)rate_bps / 2);
     }
 }

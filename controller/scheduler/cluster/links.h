@@ -12,7 +12,8 @@ struct links {
     /* The result of links_load(). */
     uint32_t *loaded; /* circuit numbers */
     uint32_t loaded_count;
-    double *load_bps; /* by circuit */
+    double *load_bps;       /* by circuit */
+    uint64_t loaded_digest; /* of what it was asked */
 
     double *arriving_bps; /* by node */
     uint32_t *reached;
@@ -24,6 +25,6 @@ int links_open(struct links *links, const struct fabric *fabric, struct error *e
 void links_close(struct links *links);
 
 /* Each host sends half of @p rate_bps to either neighbour, spread evenly over shortest paths. */
-void links_load(struct links *links, const struct placement *ring, double rate_bps);
+void links_load(struct links *links, const struct placement *ring, uint64_t rate_bps);
 
 #endif

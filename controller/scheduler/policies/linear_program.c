@@ -99,19 +99,27 @@ static bool reserve_column(struct program *program, uint32_t parts, uint32_t cir
            ARRAY_RESERVE(program->values, program->capacity.values, entries);
 }
 
-/* Adds to the last column. */
+/* Of a row that the last column does not have yet. */
+static void append_entry(struct program *program, int row, double value)
+{
+    int at = program->starts[program->column_count]++;
+
+    program->rows[at] = row;
+    program->values[at] = value;
+}
+
+/* Hosts of one class share their rows. */
 static void add_entry(struct program *program, int row, double value)
 {
-    int *end = &program->starts[program->column_count];
+    const int *end = &program->starts[program->column_count];
     int at = end[-1];
 
     while (at < *end && program->rows[at] != row)
         at++;
-    if (at == *end) {
-        program->rows[(*end)++] = row;
-        program->values[at] = 0;
-    }
-    program->values[at] += value;
+    if (at == *end)
+        append_entry(program, row, value);
+    else
+        program->values[at] += value;
 }
 
 bool program_add(struct program *program, uint32_t demand, const struct offer *offer,
@@ -121,13 +129,13 @@ bool program_add(struct program *program, uint32_t demand, const struct offer *o
     int index = program->column_count;
 
     if (links)
-        links_load(links, where, (double)offer->shape.rate_bps);
+        links_load(links, where, offer->shape.rate_bps);
     if (!reserve_column(program, where->count, links ? links->loaded_count : 0))
         return false;
     program->columns[index] = (struct column){demand, offer, program->part_count, where->count};
     program->costs[index] = -offer->gain / program->gain_unit;
     program->starts[++program->column_count] = program->starts[index];
-    add_entry(program, (int)demand, 1);
+    append_entry(program, (int)demand, 1);
     for (uint32_t i = 0; i < where->count; i++) {
         struct part part = where->parts[i];
 
@@ -139,8 +147,8 @@ bool program_add(struct program *program, uint32_t demand, const struct offer *o
     for (uint32_t i = 0; links && i < links->loaded_count; i++) {
         uint32_t circuit = links->loaded[i];
 
-        add_entry(program, circuit_row(program, circuit),
-                  circuit_share(links, circuit, links->load_bps[circuit]));
+        append_entry(program, circuit_row(program, circuit),
+                     circuit_share(links, circuit, links->load_bps[circuit]));
     }
     return true;
 }
