@@ -36,3 +36,20 @@ int compare_doubles(const void *a, const void *b)
 {
     return COMPARE(*(const double *)a, *(const double *)b);
 }
+
+int compare_uint32(const void *a, const void *b)
+{
+    return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+uint32_t sort_distinct(uint32_t *numbers, uint32_t count)
+{
+    uint32_t distinct = count > 0;
+
+    if (count > 1)
+        qsort(numbers, count, sizeof(*numbers), compare_uint32);
+    for (uint32_t i = 1; i < count; i++)
+        if (numbers[i] != numbers[distinct - 1])
+            numbers[distinct++] = numbers[i];
+    return distinct;
+}

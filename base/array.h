@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* Returns @p items grown to hold @p needed. Without memory, it and @p capacity are unchanged. */
 void *array_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
@@ -23,5 +24,9 @@ void *array_aligned(size_t count, size_t item_size, size_t alignment);
 
 /* For qsort(), in rising order. */
 int compare_doubles(const void *a, const void *b);
+int compare_uint32(const void *a, const void *b);
+
+/* Sorts numbers and drops repeats. Returns how many are left. */
+uint32_t sort_distinct(uint32_t *numbers, uint32_t count);
 
 #endif

@@ -11,18 +11,14 @@
 #include "base/macros.h"
 #include "base/map.h"
 #include "base/note.h"
-
-static bool has_prefix(const char *name, const char *prefix)
-{
-    return strncmp(name, prefix, strlen(prefix)) == 0;
-}
+#include "base/text/scan.h"
 
 /* The caller frees it. NULL if there is none. */
 static char *find(const char *name)
 {
     /* From the program's folder: once it is installed, and in a checkout. */
     static const char *const roots[] = {"../share/doc/weft", ".."};
-    bool has_folder = has_prefix(name, "examples/") || has_prefix(name, "topologies/");
+    bool has_folder = starts_with(name, "examples/") || starts_with(name, "topologies/");
     char program[PATH_MAX];
     char *found = NULL;
 

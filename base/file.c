@@ -191,3 +191,15 @@ int file_write(const char *path, file_writer_fn *writer, const void *content, st
     temporary_file_discard(&temporary);
     return rc;
 }
+
+char *file_as_text(file_writer_fn *writer, const void *content)
+{
+    const struct output output = {"memory", writer, content};
+    char *text = NULL;
+    size_t length;
+
+    if (write_and_close(open_memstream(&text, &length), false, &output, &(struct error){0}) == 0)
+        return text;
+    free(text);
+    return NULL;
+}

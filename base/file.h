@@ -23,6 +23,9 @@ typedef int file_writer_fn(FILE *out, const void *content, struct error *err);
  */
 int file_write(const char *path, file_writer_fn *writer, const void *content, struct error *err);
 
+/* What @p writer writes, as a string that the caller frees. NULL after any failure. */
+char *file_as_text(file_writer_fn *writer, const void *content);
+
 /* Refuses a path that file_write() could not write, so that long work need not start. */
 int file_check_writable(const char *path, struct error *err);
 

@@ -55,8 +55,10 @@ int ranges_parse(const char *text, const char *prefix, uint32_t limit, uint32_t 
         if (last >= limit)
             return error_input(err, "'%.100s' goes past the limit of %s%u", text, prefix,
                                limit - 1);
+        int earlier = count;
+
         for (unsigned long number = first; number <= last; number++) {
-            if (is_listed(numbers, count, number))
+            if (is_listed(numbers, earlier, number))
                 return error_input(err, "'%.100s' names %s%lu twice", text, prefix, number);
             numbers[count++] = (uint32_t)number;
         }

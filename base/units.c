@@ -240,6 +240,11 @@ int parse_positive(const char *text, void *field, struct error *err)
     return parse_within(text, 1, INT32_MAX, field, err);
 }
 
+int parse_uint32(const char *text, void *field, struct error *err)
+{
+    return parse_within(text, 0, UINT32_MAX, field, err);
+}
+
 int parse_seed(const char *text, void *field, struct error *err)
 {
     return parse_integer(text, 0, INT64_MAX, field, err);

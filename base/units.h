@@ -12,6 +12,16 @@
 #define RATE_UNLIMITED UINT64_MAX
 #define SIZE_LIMIT (UINT64_C(1) << 50)
 
+static inline double bytes_per_ns(double rate_bps)
+{
+    return rate_bps / 8e9;
+}
+
+static inline double ns_per_byte(uint64_t rate_bps)
+{
+    return 8e9 / (double)rate_bps;
+}
+
 /* Reads @p text into @p field. One shape for all, so that flags and file keys share them. */
 typedef int parse_fn(const char *text, void *field, struct error *err);
 
@@ -20,6 +30,7 @@ parse_fn parse_rate;     /* uint64_t bit/s, or RATE_UNLIMITED; needs a unit */
 parse_fn parse_time;     /* int64_t ns, not negative; needs a unit */
 parse_fn parse_count;    /* uint32_t, from 0 */
 parse_fn parse_positive; /* uint32_t, from 1 */
+parse_fn parse_uint32;   /* uint32_t, of any value: an id or a tag */
 parse_fn parse_seed;     /* uint64_t, up to 2^63 - 1 so that JSON holds it */
 parse_fn parse_number;   /* double, finite and not negative */
 parse_fn parse_factor;   /* double, from 1 to a billion: a dilation, a shrink */

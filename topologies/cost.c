@@ -31,12 +31,7 @@ static int parse_price(const char *text, void *field, struct error *err)
 
 static int parse_radix(const char *text, void *field, struct error *err)
 {
-    uint64_t radix;
-    int rc = parse_integer(text, SWITCH_RADIX_MIN, UINT32_MAX, &radix, err);
-
-    if (rc == 0)
-        *(uint32_t *)field = (uint32_t)radix;
-    return rc;
+    return parse_within(text, SWITCH_RADIX_MIN, UINT32_MAX, field, err);
 }
 
 struct file_keys {

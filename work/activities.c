@@ -6,22 +6,6 @@
 #include "base/array.h"
 #include "work/building.h"
 
-/* The number that a map keeps for a key, which starts as @p first. NULL without memory. */
-static uint32_t *number_for(struct map *map, uint64_t key, uint32_t first)
-{
-    uint32_t *number = map_get(map, key);
-
-    if (number)
-        return number;
-    number = ARRAY_NEW(uint32_t, 1);
-    if (!number || !map_put(map, key, number)) {
-        free(number);
-        return NULL;
-    }
-    *number = first;
-    return number;
-}
-
 static bool add_allreduce(struct activity_list *list, struct activity activity)
 {
     struct work_graph *graph = list->graph;
@@ -33,20 +17,20 @@ static bool add_allreduce(struct activity_list *list, struct activity activity)
         ranks[i] = activity.members[i];
 
     uint32_t size = sort_distinct(ranks, activity.member_count);
-    const uint32_t *partition =
-        size > 1
-            ? number_for(&list->partitions, work_digest_ranks(ranks, size), graph->partition_count)
-            : NULL;
+    uint64_t digest = work_digest_ranks(ranks, size);
+    bool has_memory = true;
 
-    if (partition && *partition == graph->partition_count)
-        work_add_groups(graph, NULL, ranks, size, 1);
-    for (uint32_t i = 0; partition && i < size; i++) {
+    activity.node.partition = number_map_get(&list->partitions, digest);
+    if (size > 1 && activity.node.partition == NO_NUMBER) {
+        activity.node.partition = work_add_groups(graph, NULL, ranks, size, 1);
+        has_memory = number_map_put(&list->partitions, digest, activity.node.partition);
+    }
+    for (uint32_t i = 0; size > 1 && i < size; i++) {
         activity.node.role = ranks[i];
-        activity.node.partition = *partition;
         work_add_node(graph, activity.node);
     }
     free(ranks);
-    return partition || size < 2;
+    return has_memory;
 }
 
 static bool add_nodes(struct activity_list *list, struct activity activity)
@@ -58,14 +42,12 @@ static bool add_nodes(struct activity_list *list, struct activity activity)
         return true;
     }
 
-    uint32_t *tag =
-        number_for(&list->next_tags, (uint64_t)activity.node.role << 32 | activity.to, 0);
+    uint64_t pair = (uint64_t)activity.node.role << 32 | activity.to;
+    uint32_t last_tag = number_map_get(&list->last_tags, pair);
 
-    if (!tag)
-        return false;
-    activity.node.tag = (*tag)++;
+    activity.node.tag = last_tag == NO_NUMBER ? 0 : last_tag + 1;
     work_add_message(list->graph, activity.node, activity.to);
-    return true;
+    return number_map_put(&list->last_tags, pair, activity.node.tag);
 }
 
 struct node_range {
@@ -127,8 +109,8 @@ void activities_add(struct activity_list *list, struct activity activity, uint32
 struct work_graph *activities_close(struct activity_list *list)
 {
     free(list->ends);
-    map_clear(&list->partitions, free);
-    map_clear(&list->next_tags, free);
+    number_map_clear(&list->partitions);
+    number_map_clear(&list->last_tags);
     if (!list->lacks_memory)
         return list->graph;
     work_graph_free(list->graph);

@@ -7,6 +7,7 @@
 #ifndef WORK_ACTIVITIES_H
 #define WORK_ACTIVITIES_H
 
+#include "base/number_map.h"
 #include "work/graph.h"
 
 #define ACTIVITIES_MAX (1U << 20)
@@ -26,20 +27,14 @@ struct activity_list {
     uint32_t count;
     uint32_t *ends; /* past the last node of each */
     size_t capacity;
-    struct map partitions; /* by their members */
-    struct map next_tags;  /* by pair, so that no transfer waits for another unless told */
+    struct number_map partitions; /* by their members */
+    struct number_map last_tags;  /* by pair, so that no transfer waits for another unless told */
     bool lacks_memory;
 };
 
 /* @p waits are earlier activities, by their numbers from 0. It reorders them. */
 void activities_add(struct activity_list *list, struct activity activity, uint32_t *waits,
                     uint32_t wait_count);
-
-/* The node whose end is the activity's: for a transfer, its arrival. */
-static inline uint32_t activities_last_node(const struct activity_list *list, uint32_t activity)
-{
-    return list->ends[activity] - 1;
-}
 
 /* Frees the list. It gives the unfinished graph, or NULL for lack of memory. */
 struct work_graph *activities_close(struct activity_list *list);

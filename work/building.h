@@ -2,6 +2,7 @@
 #ifndef WORK_BUILDING_H
 #define WORK_BUILDING_H
 
+#include "base/number_map.h"
 #include "work/graph.h"
 #include "work/traffic.h"
 
@@ -18,7 +19,7 @@ struct work_building {
     size_t partition_capacity;
     size_t text_capacity;
     size_t note_capacity;
-    struct map text_by_hash;
+    struct number_map text_by_hash;
     struct map role_by_hash;
     uint32_t shared_nodes; /* the counts at the last work_share_role() */
     uint32_t shared_waits;

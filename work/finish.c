@@ -7,14 +7,6 @@
 #include "work/building.h"
 #include "work/steps.h"
 
-/* Keeps every sum of bytes, and of their bits, within 64 bits. */
-#define WORK_BYTES_MAX 0x1p60
-
-static int compare_numbers(const void *a, const void *b)
-{
-    return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
-}
-
 static bool list_tags(struct work_graph *graph)
 {
     uint32_t count = 0;
@@ -33,7 +25,7 @@ static bool list_tags(struct work_graph *graph)
 uint32_t work_message_context(const struct work_graph *graph, const struct work_node *node)
 {
     const uint32_t *tag =
-        bsearch(&node->tag, graph->tags, graph->tag_count, sizeof(*tag), compare_numbers);
+        bsearch(&node->tag, graph->tags, graph->tag_count, sizeof(*tag), compare_uint32);
 
     return (uint32_t)(tag - graph->tags) % WORK_CONTEXTS;
 }
@@ -233,5 +225,5 @@ int work_graph_finish(struct work_graph *graph, struct error *err)
     if (rc == 0)
         rc = work_steps_join(graph, RANKS_FOLDED, &steps, err);
     work_steps_free(&steps);
-    return rc;
+    return rc == -E2BIG ? -EINVAL : rc;
 }

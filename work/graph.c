@@ -76,7 +76,7 @@ void work_building_free(struct work_graph *graph)
 {
     if (!graph->building)
         return;
-    map_clear(&graph->building->text_by_hash, free);
+    number_map_clear(&graph->building->text_by_hash);
     map_clear(&graph->building->role_by_hash, NULL);
     free(graph->building->waits);
     free(graph->building);
@@ -115,23 +115,19 @@ void work_graph_free(struct work_graph *graph)
 
 uint32_t work_text(struct work_graph *graph, const char *text)
 {
-    struct map *by_hash = &graph->building->text_by_hash;
+    struct number_map *by_hash = &graph->building->text_by_hash;
     uint64_t hash = hash_text(0, text);
-    uint32_t *number;
+    uint32_t number;
 
     if (!text || !*text || work_has_failed(graph))
         return NO_TEXT;
-    for (; (number = map_get(by_hash, hash)); hash++)
-        if (strcmp(graph->texts[*number], text) == 0)
-            return *number;
-    number = ARRAY_NEW(uint32_t, 1);
-    if (!require_memory(graph,
-                        number && append_text(graph, text) && map_put(by_hash, hash, number))) {
-        free(number);
-        return NO_TEXT;
-    }
-    *number = graph->text_count - 1;
-    return *number;
+    for (; (number = number_map_get(by_hash, hash)) != NO_NUMBER; hash++)
+        if (strcmp(graph->texts[number], text) == 0)
+            return number;
+    number = graph->text_count;
+    return require_memory(graph, append_text(graph, text) && number_map_put(by_hash, hash, number))
+               ? number
+               : NO_TEXT;
 }
 
 void work_note(struct work_graph *graph, const char *format, ...)

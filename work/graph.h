@@ -17,6 +17,7 @@
 #define WORK_GRAPH_H
 
 #include "base/error.h"
+#include "base/macros.h"
 #include "base/map.h"
 #include "work/collective.h"
 
@@ -24,10 +25,11 @@
 #define WORK_WAITS_MAX (1U << 27)
 /* Of all the nodes of one role: a hundred days. */
 #define WORK_NS_MAX INT64_C(8640000000000000)
+/* Keeps every sum of bytes, and of their bits, within 64 bits. */
+#define WORK_BYTES_MAX 0x1p60
 /* Frames have room to tell apart this many partitions, and this many tags that are in use at once.
  */
 #define WORK_CONTEXTS 32767U
-#define NO_NODE UINT32_MAX
 #define NO_TEXT 0U
 
 enum node_kind {

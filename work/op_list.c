@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/text/scan.h"
 #include "work/building.h"
 
 /* So that a double holds each number exactly, and any product of them. */
@@ -11,7 +12,7 @@
 
 static bool take(const char **at, const char *word)
 {
-    bool is_there = strncmp(*at, word, strlen(word)) == 0;
+    bool is_there = starts_with(*at, word);
 
     *at += is_there ? strlen(word) : 0;
     return is_there;

@@ -38,7 +38,7 @@ static void add_node(struct work_graph *joined, const struct placed_work *job,
     node.role = job->ranks[rank];
     node.ns *= job->scale;
     node.bytes *= job->scale;
-    node.label = NO_TEXT;
+    node.label = node.ops = NO_TEXT;
     /* Its waits already keep a stream's order. */
     node.stream = NO_TEXT;
     if (node_has_group(&node))

@@ -25,23 +25,6 @@ bool traffic_add_pair(struct traffic *traffic, struct traffic_pair pair)
     return true;
 }
 
-static int compare_hosts(const void *a, const void *b)
-{
-    return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
-}
-
-uint32_t sort_distinct(uint32_t *numbers, uint32_t count)
-{
-    uint32_t distinct = count > 0;
-
-    if (count > 1)
-        qsort(numbers, count, sizeof(*numbers), compare_hosts);
-    for (uint32_t i = 1; i < count; i++)
-        if (numbers[i] != numbers[distinct - 1])
-            numbers[distinct++] = numbers[i];
-    return distinct;
-}
-
 bool traffic_add_group(struct traffic *traffic, const uint32_t *hosts, uint32_t count,
                        uint64_t bytes)
 {
@@ -68,10 +51,10 @@ static int compare_groups(const void *a, const void *b)
 {
     const struct traffic_group *first = a;
     const struct traffic_group *second = b;
-    int order = compare_hosts(&second->host_count, &first->host_count);
+    int order = compare_uint32(&second->host_count, &first->host_count);
 
     for (uint32_t i = 0; order == 0 && i < first->host_count; i++)
-        order = compare_hosts(&first->hosts[i], &second->hosts[i]);
+        order = compare_uint32(&first->hosts[i], &second->hosts[i]);
     return order;
 }
 
@@ -79,9 +62,9 @@ static int compare_pairs(const void *a, const void *b)
 {
     const struct traffic_pair *first = a;
     const struct traffic_pair *second = b;
-    int order = compare_hosts(&first->from, &second->from);
+    int order = compare_uint32(&first->from, &second->from);
 
-    return order ? order : compare_hosts(&first->to, &second->to);
+    return order ? order : compare_uint32(&first->to, &second->to);
 }
 
 static void pool_groups(struct traffic *traffic)

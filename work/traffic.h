@@ -46,9 +46,6 @@ void traffic_pool(struct traffic *traffic);
 /* The index in pooled traffic of the group with these hosts, or NO_GROUP. It reorders @p hosts. */
 uint32_t traffic_find_group(const struct traffic *traffic, uint32_t *hosts, uint32_t count);
 
-/* Sorts numbers and drops repeats. Returns how many are left. */
-uint32_t sort_distinct(uint32_t *numbers, uint32_t count);
-
 /* What a ring all-reduce sends over all of its hosts. */
 static inline double traffic_group_bytes(const struct traffic_group *group)
 {

@@ -1,4 +1,4 @@
-/* What the readers of other programs' text files share. */
+/* What the readers of text share. */
 #ifndef BASE_TEXT_SCAN_H
 #define BASE_TEXT_SCAN_H
 
@@ -7,12 +7,19 @@
 
 #include "base/error.h"
 
+#define DIGITS "0123456789"
+
+static inline bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
 /* Steps past the byte-order mark that Windows programs write. */
 static inline const char *text_start(const char *text)
 {
     static const char mark[] = "\xef\xbb\xbf";
 
-    return strncmp(text, mark, strlen(mark)) == 0 ? text + strlen(mark) : text;
+    return starts_with(text, mark) ? text + strlen(mark) : text;
 }
 
 /* The same, and makes every line end in LF alone. */
@@ -51,7 +58,7 @@ static inline bool text_is_cell_error(const char *cell)
                                          "#NUM!",   "#REF!", "#VALUE!"};
 
     for (size_t i = 0; i < ARRAY_SIZE(errors); i++)
-        if (strncmp(cell, errors[i], strlen(errors[i])) == 0)
+        if (starts_with(cell, errors[i]))
             return true;
     return false;
 }

@@ -11,7 +11,6 @@
 #include "base/text/scan.h"
 
 #define NUMBER_LENGTH_MAX 63
-#define DIGITS "0123456789"
 #define DIGITS_IN_GROUP 3
 /* A smaller number with a fraction is more likely gigabytes, or thousands, than bytes. */
 #define SMALLEST_TO_ROUND 1000
@@ -224,7 +223,7 @@ static void copy_with_plain_spaces(char *copy, const char *cell)
     for (; *cell; cell++, copy++) {
         *copy = *cell;
         for (size_t i = 0; i < ARRAY_SIZE(spaces); i++) {
-            if (*cell == spaces[i][0] && strncmp(cell, spaces[i], strlen(spaces[i])) == 0) {
+            if (*cell == spaces[i][0] && starts_with(cell, spaces[i])) {
                 *copy = ' ';
                 cell += strlen(spaces[i]) - 1;
             }

@@ -6,6 +6,7 @@
 
 /* Of rows, and of columns: the hosts, and room for titles and labels. */
 #define SHEET_LINES_MAX (HOSTS_MAX + 64)
+#define NO_COLUMN UINT32_MAX
 
 struct sheet_row {
     size_t first_cell;

@@ -70,13 +70,12 @@ static bool start_level(struct bound *bound, struct routes *routes)
         return false;
     for (uint32_t i = 0; i < fabric->circuit_count; i++) {
         const struct circuit *circuit = &fabric->circuits[i];
-        double bytes_per_ns = circuit->rate_bps == RATE_UNLIMITED
-                                  ? INFINITY
-                                  : (double)circuit->rate_bps / (8.0 * NS_PER_S);
+        double rate = circuit->rate_bps == RATE_UNLIMITED ? INFINITY
+                                                          : bytes_per_ns((double)circuit->rate_bps);
 
-        bound->capacity[circuit->from.node].out += bytes_per_ns;
-        bound->capacity[circuit->to.node].in += bytes_per_ns;
-        bound->all_circuits += bytes_per_ns * routes_circuit_cost(routes, i);
+        bound->capacity[circuit->from.node].out += rate;
+        bound->capacity[circuit->to.node].in += rate;
+        bound->all_circuits += rate * routes_circuit_cost(routes, i);
         bound->least_cost = MIN(bound->least_cost, routes_circuit_cost(routes, i));
     }
     return true;

@@ -48,12 +48,9 @@ struct catalog *catalog_create_like(struct catalog *model, const uint32_t *hosts
     return catalog;
 }
 
-static void release_schedule(void *value)
+static void release_schedule(void *schedule)
 {
-    struct schedule *schedule = value;
-
-    if (schedule->free_plan)
-        schedule->free_plan((void *)schedule->plan);
+    schedule_free_plan(schedule);
     free(schedule);
 }
 
@@ -61,8 +58,7 @@ static void release_winner(void *value)
 {
     struct winner *winner = value;
 
-    if (winner->laid.free_plan)
-        winner->laid.free_plan((void *)winner->laid.plan);
+    schedule_free_plan(&winner->laid);
     free(winner);
 }
 
@@ -149,8 +145,7 @@ static int keep(struct map *map, uint64_t key, struct schedule made, int rc,
         *schedule = kept;
         return 0;
     }
-    if (made.free_plan)
-        made.free_plan((void *)made.plan);
+    schedule_free_plan(&made);
     free(kept);
     return rc < 0 ? rc : error_no_memory(err);
 }

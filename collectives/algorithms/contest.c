@@ -91,8 +91,7 @@ static void enter(struct contest *contest, struct winner candidate, double time_
         *contest->winner = candidate;
         contest->least_ns = time_ns;
     }
-    if (loser.laid.free_plan)
-        loser.laid.free_plan((void *)loser.laid.plan);
+    schedule_free_plan(&loser.laid);
 }
 
 static bool is_decided(const struct contest *contest)

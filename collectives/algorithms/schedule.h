@@ -89,6 +89,12 @@ struct schedule {
     void (*free_plan)(void *plan); /* NULL if the plan is borrowed */
 };
 
+static inline void schedule_free_plan(const struct schedule *schedule)
+{
+    if (schedule->free_plan)
+        schedule->free_plan((void *)schedule->plan);
+}
+
 uint32_t collective_blocks(enum collective collective, uint32_t ranks);
 
 static inline uint64_t schedule_chunks(const struct schedule *schedule)

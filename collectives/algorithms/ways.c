@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "fabric/flow/flow_path.h"
 #include "fabric/graph/gpus.h"
 #include "fabric/graph/wire.h"
 #include "fabric/routing/circuit_costs.h"
@@ -22,19 +23,6 @@ struct lane_run {
     uint32_t step; /* 0 if it is yet to be found */
     uint32_t end;
 };
-
-static void time_way(const struct group *group, struct route_key key, double *latency_ns,
-                     double *ns_per_byte)
-{
-    for (uint32_t node = key.source; node != key.destination;) {
-        const struct circuit *circuit =
-            &group->fabric->circuits[routes_next(group->routes, node, key)];
-
-        *latency_ns += (double)circuit->latency_ns;
-        *ns_per_byte += circuit_ns_per_byte(circuit);
-        node = circuit->to.node;
-    }
-}
 
 static uint32_t common_multiple(uint32_t a, uint32_t b)
 {
@@ -112,17 +100,19 @@ static struct way *find_same(struct ways *ways, const struct way *new, const str
 static struct way *append_way(struct ways *ways, struct way way, struct route_key key,
                               const struct route_use *uses)
 {
-    double back_ns_per_byte = 0;
+    const struct host_costs no_costs = {0};
 
     if (!ARRAY_RESERVE(ways->items, ways->capacity, (size_t)ways->count + 1))
         return NULL;
     for (uint32_t i = 0; i < way.use_count; i++)
         if (!append_use(ways, uses[i]))
             return NULL;
-    time_way(ways->group, key, &way.latency_ns, &way.ns_per_byte);
-    time_way(ways->group, (struct route_key){key.destination, key.source, key.lane}, &way.ack_ns,
-             &back_ns_per_byte);
-    way.ack_ns += back_ns_per_byte * wire_bytes(WIRE_HEADER_BYTES);
+
+    struct flow_path path = flow_path_of(ways->group->routes, &no_costs, key);
+
+    way.latency_ns = path.latency_ns;
+    way.ns_per_byte = path.ns_per_byte;
+    way.ack_ns = flow_ack_ns(ways->group->routes, &no_costs, key);
     ways->items[ways->count] = way;
     return &ways->items[ways->count++];
 }

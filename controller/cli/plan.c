@@ -16,6 +16,7 @@
 #include "topologies/generators/specs.h"
 #include "topologies/load.h"
 #include "topologies/unused_flags.h"
+#include "work/import/formats.h"
 
 static const struct setting flag_table[] = {
     SETTING("gpus-per-host", parse_positive, struct plan_flags, gpus_per_host, .value = "N",

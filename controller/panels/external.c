@@ -133,15 +133,9 @@ static int find_new_cables(const struct fabric *fabric, const struct fabric *bef
     struct fabric_builder builder;
 
     builder_start(&builder, fabric->origin, fabric->hosts, 0, &fabric->settings);
-    for (const struct circuit *circuit = fabric->circuits;
-         circuit < fabric->circuits + fabric->circuit_count; circuit++) {
-        uint32_t old = before && circuit->from.node < before->hosts
-                           ? fabric_circuit_from(before, circuit->from)
-                           : NO_CIRCUIT;
-
-        if (old == NO_CIRCUIT || !port_equal(before->circuits[old].to, circuit->to))
-            builder_link(&builder, circuit->from, circuit->to, false);
-    }
+    for (uint32_t i = 0; i < fabric->circuit_count; i++)
+        if (!before || fabric_match_circuit(fabric, i, before) == NO_CIRCUIT)
+            builder_link(&builder, fabric->circuits[i].from, fabric->circuits[i].to, false);
     return builder_finish(&builder, cables, err);
 }
 

@@ -8,7 +8,7 @@
 #define MAPPED_STAGES_MAX 32
 /* A search among more strategies than this has time only for exchanges. */
 #define ALL_ORDERS_STRATEGIES_MAX 16
-#define WORTHWHILE (1 - 1e-9)
+#define WORTHWHILE (1 - PLAN_TIE)
 /* Neighbouring stages go without a link only where no order gives them one. */
 #define NO_LINK_NS 1e12
 
@@ -81,10 +81,7 @@ static bool try_order(struct mapping *mapping)
 
 static void exchange(struct mapping *mapping, uint32_t first, uint32_t second)
 {
-    uint32_t place = mapping->places[first];
-
-    mapping->places[first] = mapping->places[second];
-    mapping->places[second] = place;
+    SWAP(mapping->places[first], mapping->places[second]);
 }
 
 static void try_all_orders(struct mapping *mapping, uint32_t settled)

@@ -29,11 +29,6 @@ struct planner {
     size_t strategy_capacity;
 };
 
-static inline double bytes_per_ns(double rate_bps)
-{
-    return rate_bps / 8e9;
-}
-
 /* Returns how many there are, if that is within the limits. */
 int planner_count_devices(const struct plan_request *request, struct error *err);
 

@@ -28,7 +28,7 @@ static double overflow_bytes(const struct fitting *fitting)
     return stage_peak_bytes(fitting->stage, &fitting->load) - fitting->costed->planner->capacity;
 }
 
-static double host_room_bytes(const struct fitting *fitting, const struct stage_load *load)
+static double host_spare_bytes(const struct fitting *fitting, const struct stage_load *load)
 {
     return (double)fitting->costed->planner->device->host_memory_bytes -
            (double)fitting->stage->offloaded_bytes - fitting->stage->in_flight * load->host_bytes;
@@ -61,7 +61,7 @@ static double cost_ns(const struct fitting *fitting, const struct stage_load *lo
     const struct strategy *strategy = &fitting->costed->strategy;
     double slot = slot_ns(fitting, load);
 
-    if (isinf(slot) || host_room_bytes(fitting, load) < 0)
+    if (isinf(slot) || host_spare_bytes(fitting, load) < 0)
         return INFINITY;
     return slot + ((double)strategy->micro_batches * strategy->interleave - 1) *
                       fmax(slot, fitting->slowest_other_ns);
@@ -88,7 +88,7 @@ static double offloadable_bytes(const struct fitting *fitting)
     if (!(fitting->allowed & SAVING_HOST))
         return 0;
     return fmin(fitting->load.optimizer_bytes - (double)fitting->stage->offloaded_bytes,
-                host_room_bytes(fitting, &fitting->load));
+                host_spare_bytes(fitting, &fitting->load));
 }
 
 static bool is_like(const struct layer_cost *first, const struct layer_cost *second)

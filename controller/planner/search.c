@@ -493,10 +493,8 @@ static int copy_with_gpus(const struct plan_request *request, const struct fabri
     settings.panel = request->fabric_options.settings.panel;
     plan_add_gpus(request, &settings);
     builder_start(&builder, of_hosts->origin, of_hosts->hosts, of_hosts->switches, &settings);
-    for (const struct circuit *circuit = of_hosts->circuits;
-         circuit < of_hosts->circuits + of_hosts->circuit_count; circuit++)
-        builder_add(&builder, (struct link_request){circuit->from, circuit->to, false,
-                                                    circuit->rate_bps, circuit->latency_ns});
+    for (uint32_t i = 0; i < of_hosts->circuit_count; i++)
+        builder_circuit(&builder, of_hosts->circuits[i]);
     for (uint32_t i = 0; i < of_hosts->ring_count; i++)
         builder_ring(&builder, of_hosts->rings[i].hosts, of_hosts->rings[i].length);
 

@@ -5,7 +5,7 @@
 static bool is_better(const struct lender *first, const struct lender *second)
 {
     return first->link.rate != second->link.rate ? first->link.rate > second->link.rate
-                                                 : first->room_bytes > second->room_bytes;
+                                                 : first->spare_bytes > second->spare_bytes;
 }
 
 struct lenders stripes_find_lenders(const struct costed_strategy *costed, uint32_t borrower)
@@ -14,16 +14,16 @@ struct lenders stripes_find_lenders(const struct costed_strategy *costed, uint32
     struct lenders lenders = {0};
 
     for (uint32_t i = 0; i < costed->strategy.pp; i++) {
-        double room = floor((costed->planner->capacity - (double)stages[i].peak_bytes) /
-                            stages[borrower].in_flight);
+        double spare = floor((costed->planner->capacity - (double)stages[i].peak_bytes) /
+                             stages[borrower].in_flight);
 
         /* A stage that had to save memory has only scraps left. */
-        if (i == borrower || room < 1 ||
+        if (i == borrower || spare < 1 ||
             (double)stages[i].peak_bytes_before > costed->planner->capacity)
             continue;
 
         struct lender lender = {i, mapping_link(costed, stages[borrower].place, stages[i].place),
-                                room};
+                                spare};
         uint32_t at = lenders.count;
 
         if (lender.link.rate == 0)
@@ -50,7 +50,7 @@ static uint32_t count_needed(const struct costed_strategy *costed, const struct 
 
         if (bytes <= 0 && !adds_rate)
             break;
-        bytes -= lenders->list[count].room_bytes;
+        bytes -= lenders->list[count].spare_bytes;
     }
     return bytes <= 0 ? count : 0;
 }
@@ -65,8 +65,8 @@ static double filling_ns(const struct lender *list, uint32_t count, double bytes
         double rate = 0;
 
         for (uint32_t i = 0; i < count; i++) {
-            if (list[i].link.rate * ns >= list[i].room_bytes)
-                left -= list[i].room_bytes;
+            if (list[i].link.rate * ns >= list[i].spare_bytes)
+                left -= list[i].spare_bytes;
             else
                 rate += list[i].link.rate;
         }
@@ -89,11 +89,11 @@ struct stripes stripes_cut(const struct costed_strategy *costed, const struct le
     double local = 0;
 
     for (uint32_t i = 0; i < count; i++) {
-        pieces[i] = fmin(fmin(floor(list[i].link.rate * stripes.ns), list[i].room_bytes), left);
+        pieces[i] = fmin(fmin(floor(list[i].link.rate * stripes.ns), list[i].spare_bytes), left);
         left -= pieces[i];
     }
     for (uint32_t i = 0; i < count; i++) {
-        double rounding = fmin(left, list[i].room_bytes - pieces[i]);
+        double rounding = fmin(left, list[i].spare_bytes - pieces[i]);
 
         left -= rounding;
         pieces[i] += rounding;

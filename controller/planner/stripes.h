@@ -7,10 +7,10 @@
 struct lender {
     uint32_t stage;
     struct place_link link;
-    double room_bytes; /* for each of the borrower's micro-batches */
+    double spare_bytes; /* for each of the borrower's micro-batches */
 };
 
-/* The fastest links first, and of equal ones the lender with most room. */
+/* The fastest links first, and of equal ones the lender with most to spare. */
 struct lenders {
     struct lender list[STAGE_LENDERS_MAX];
     uint32_t count;

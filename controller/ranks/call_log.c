@@ -19,11 +19,11 @@ void call_log_restart(struct call_log *log)
 /* A rank's records are kept all or none. */
 static bool reserve(struct call_log *log, size_t count)
 {
-    bool has_room = log->count + count <= log->limit &&
-                    ARRAY_RESERVE(log->records, log->capacity, log->count + count);
+    bool fits = log->count + count <= log->limit &&
+                ARRAY_RESERVE(log->records, log->capacity, log->count + count);
 
-    log->left_out += has_room ? 0 : count;
-    return has_room;
+    log->left_out += fits ? 0 : count;
+    return fits;
 }
 
 static void add_record(struct call_log *log, struct call_record record, bool is_kept)

@@ -9,6 +9,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/text/scan.h"
+
 #define ADDRESS_VARIABLE "WEFT_CONTROLLER_ADDRESS"
 /* In place of a port's number. The host is then an abstract socket's name. */
 #define UNIX_PORT "unix"
@@ -78,7 +80,7 @@ static const char *choose_host(const struct rank_placement *placement, const str
 
         if (machine && !address_towards(machine, host))
             has_unknown = true;
-        else if (strncmp(host, "127.", strlen("127.")) != 0 && strcmp(host, "::1") != 0)
+        else if (!starts_with(host, "127.") && strcmp(host, "::1") != 0)
             return host;
     }
     return has_unknown && gethostname(host, NI_MAXHOST) == 0 ? "0.0.0.0" : host;

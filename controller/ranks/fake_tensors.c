@@ -15,6 +15,7 @@
 #include "base/system/interrupt.h"
 #include "base/system/private_folder.h"
 #include "base/system/process.h"
+#include "base/text/scan.h"
 #include "controller/hosts/rank_variables.h"
 #include "controller/hosts/supervisor.h"
 #include "fabric/graph/work_time.h"
@@ -91,7 +92,7 @@ static int start_wanted_ranks(struct recording *recording, struct error *err)
     uint32_t rank;
 
     for (const struct dirent *file; rc == 0 && (file = readdir(folder));) {
-        if (strncmp(file->d_name, START_PREFIX, strlen(START_PREFIX)) != 0)
+        if (!starts_with(file->d_name, START_PREFIX))
             continue;
         rc = parse_within(file->d_name + strlen(START_PREFIX), 0, recording->request->ranks - 1,
                           &rank, err);

@@ -13,8 +13,6 @@
 #include "fabric/flow/flow_graph.h"
 #include "fabric/flow/flow_path.h"
 
-#define SAME_INSTANT (1 + 1e-12)
-
 struct burst_run {
     const struct burst *burst;
     const struct fabric *fabric;

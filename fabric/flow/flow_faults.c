@@ -18,10 +18,8 @@ struct rerouting {
 
 static double impaired_ns_per_byte(const struct rerouting *change, uint32_t number)
 {
-    struct circuit circuit = change->flows->fabric->circuits[number];
-
-    circuit.rate_bps = impaired_rate(&change->state->impairments[number], circuit.rate_bps);
-    return 8.0 * NS_PER_S / (double)circuit.rate_bps;
+    return ns_per_byte(impaired_rate(&change->state->impairments[number],
+                                     change->flows->fabric->circuits[number].rate_bps));
 }
 
 /* Adds the circuits of one path, and their part in a full frame's trip. */

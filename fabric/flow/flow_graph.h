@@ -9,6 +9,8 @@
 
 #define NO_CHANNEL UINT32_MAX
 #define NO_EDGE UINT32_MAX
+/* Times that only rounding sets apart are taken as one. */
+#define SAME_INSTANT (1 + 1e-12)
 
 /* The path of one key. It is the flow of the same number in struct fair_share. */
 struct flow_channel {

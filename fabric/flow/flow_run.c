@@ -11,9 +11,6 @@
 #include "fabric/flow/flow_graph.h"
 #include "fabric/flow/real_timers.h"
 
-/* Events that only rounding sets apart are taken together. */
-#define SAME_INSTANT (1 + 1e-12)
-
 /*
  * An update of rates that visits many uses puts off the next, by a share of a typical transfer's
  * time that grows with the work. Until then a new flow waits, and freed capacity lies idle.

@@ -8,11 +8,6 @@
 #include "fabric/graph/wire.h"
 #include "fabric/routing/lanes.h"
 
-static double ns_per_byte(uint64_t rate_bps)
-{
-    return 8.0 * NS_PER_S / (double)rate_bps;
-}
-
 struct flows *flows_create(struct routes *routes, const struct host_costs *costs)
 {
     const struct fabric *fabric = routes_fabric(routes);

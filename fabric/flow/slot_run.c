@@ -255,8 +255,8 @@ static void send_ready(struct slot_run *run, uint32_t number)
                           (uint64_t)TRAINS_PER_WINDOW * turn_of(run, number) *
                               fabric_of_hosts(run->flows->fabric)->settings.degree);
     uint64_t ready = share_of(run, progress, progress->feeder) - progress->sent;
-    uint64_t room = MIN(window - MIN(window, run->in_flight[channel->number]), UINT32_MAX);
-    uint32_t frames = (uint32_t)MIN(ready, room);
+    uint64_t credit = MIN(window - MIN(window, run->in_flight[channel->number]), UINT32_MAX);
+    uint32_t frames = (uint32_t)MIN(ready, credit);
 
     if (frames < ready && !progress->awaits_window) {
         progress->awaits_window = true;

@@ -54,6 +54,12 @@ void builder_link(struct fabric_builder *builder, struct port_ref from, struct p
     builder_add(builder, (struct link_request){from, to, duplex, .latency_ns = LATENCY_UNSET});
 }
 
+void builder_circuit(struct fabric_builder *builder, struct circuit circuit)
+{
+    builder_add(builder, (struct link_request){circuit.from, circuit.to, false, circuit.rate_bps,
+                                               circuit.latency_ns});
+}
+
 static uint32_t *copy_numbers(struct fabric_builder *builder, const uint32_t *numbers,
                               uint32_t count)
 {

@@ -34,6 +34,9 @@ void builder_add(struct fabric_builder *builder, struct link_request link);
 void builder_link(struct fabric_builder *builder, struct port_ref from, struct port_ref to,
                   bool duplex);
 
+/* Adds one with its own rate and latency, as when it is copied from another fabric. */
+void builder_circuit(struct fabric_builder *builder, struct circuit circuit);
+
 /* These copy their arrays. A ring's hosts are distinct and exist. */
 void builder_ring(struct fabric_builder *builder, const uint32_t *hosts, uint32_t length);
 void builder_strides(struct fabric_builder *builder, const uint32_t *strides, uint32_t count);

@@ -69,13 +69,8 @@ struct job_keys {
     yaml_node_t *ranks;
 };
 
-static int parse_job_id(const char *text, void *field, struct error *err)
-{
-    return parse_within(text, 0, UINT32_MAX, field, err);
-}
-
 static const struct setting job_key_table[] = {
-    SETTING("id", parse_job_id, struct job_keys, job.id),
+    SETTING("id", parse_uint32, struct job_keys, job.id),
     SETTING("dilation", parse_factor, struct job_keys, job.dilation),
     SETTING("ranks", NULL, struct job_keys, ranks),
     {0},
@@ -544,18 +539,5 @@ int fabric_file_write(const char *path, const struct fabric *fabric, struct erro
 
 char *fabric_file_text(const struct fabric *fabric)
 {
-    char *text = NULL;
-    size_t length;
-    FILE *out = open_memstream(&text, &length);
-
-    if (!out)
-        return NULL;
-    fabric_file_print(out, fabric);
-    bool failed = ferror(out);
-
-    if (fclose(out) != 0 || failed) {
-        free(text);
-        return NULL;
-    }
-    return text;
+    return file_as_text(print_content, fabric);
 }

@@ -246,11 +246,11 @@ static int expand(struct fabric *of_hosts, struct fabric **expanded, struct erro
                            fabric_first_inner_switch(&shape) + host);
     }
     for (uint32_t i = 0; i < of_hosts->circuit_count; i++) {
-        const struct circuit *circuit = &of_hosts->circuits[i];
+        struct circuit circuit = of_hosts->circuits[i];
 
-        builder_add(&builder, (struct link_request){fabric_gpu_port(&shape, circuit->from),
-                                                    fabric_gpu_port(&shape, circuit->to), false,
-                                                    circuit->rate_bps, circuit->latency_ns});
+        circuit.from = fabric_gpu_port(&shape, circuit.from);
+        circuit.to = fabric_gpu_port(&shape, circuit.to);
+        builder_circuit(&builder, circuit);
     }
     add_whole_ring(&builder, of_hosts, gpus);
     add_place_rings(&builder, of_hosts, gpus);

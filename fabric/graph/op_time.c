@@ -2,8 +2,9 @@
 
 #include <math.h>
 
+#include "base/units.h"
+
 #define FLOPS_PER_NS_PER_TFLOPS 1e3
-#define BITS_PER_BYTE_PER_NS 8e9
 /* The outputs that one multiprocessor works on at a time. A library picks the quicker tile. */
 #define TILE_SIDE 128.0
 /* Attention reads queries, keys and values, and writes its output. Backward, so do their gradients.
@@ -22,8 +23,7 @@ static double peak_per_ns(const struct device *device, uint32_t value_bytes)
 
 static double memory_ns(const struct device_compute *compute, double bytes)
 {
-    return bytes /
-           ((double)compute->memory_bps / BITS_PER_BYTE_PER_NS * compute->memory_efficiency);
+    return bytes / (bytes_per_ns((double)compute->memory_bps) * compute->memory_efficiency);
 }
 
 /* The outputs that are paid for: whole tiles, in whole waves over the multiprocessors. */

@@ -12,6 +12,7 @@
 #include "base/array.h"
 #include "base/file.h"
 #include "base/ranges.h"
+#include "base/text/scan.h"
 
 #define VLAN_MAX 4094
 #define PACKET_SLOT_BYTES 16384
@@ -52,7 +53,7 @@ static int parse_device(const char *text, void *field, struct error *err)
     for (device->kind = DEVICE_AF_PACKET; device->kind <= DEVICE_AF_XDP; device->kind++) {
         const char *prefix = device_prefixes[device->kind];
 
-        if (strncmp(text, prefix, strlen(prefix)) == 0)
+        if (starts_with(text, prefix))
             return parse_interface(text + strlen(prefix), device->name, err);
     }
     if (!matches(text, "^(" HEX "{4}:)?" HEX "{2}:" HEX "{2}\\.[0-7]$"))

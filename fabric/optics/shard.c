@@ -3,10 +3,9 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/macros.h"
 #include "base/ranges.h"
 #include "fabric/graph/calendar.h"
-
-#define NO_NODE UINT32_MAX
 
 int parse_shard(const char *text, void *field, struct error *err)
 {
@@ -33,8 +32,7 @@ static void copy_wiring(struct fabric_builder *builder, const struct fabric *sou
         circuit.from.node = renumbered[circuit.from.node];
         circuit.to.node = renumbered[circuit.to.node];
         if (circuit.from.node != NO_NODE && circuit.to.node != NO_NODE)
-            builder_add(builder, (struct link_request){circuit.from, circuit.to, false,
-                                                       circuit.rate_bps, circuit.latency_ns});
+            builder_circuit(builder, circuit);
     }
     for (uint32_t i = 0; i < source->ring_count; i++) {
         const struct ring *ring = &source->rings[i];

@@ -2,10 +2,9 @@
 #ifndef FABRIC_ROUTING_PATH_SEARCH_H
 #define FABRIC_ROUTING_PATH_SEARCH_H
 
+#include "base/macros.h"
 #include "base/timers.h"
 #include "fabric/graph/fabric.h"
-
-#define NO_NODE UINT32_MAX
 
 /* The cheapest way to a node and, of those, the one with the fewest hops. */
 struct path_label {

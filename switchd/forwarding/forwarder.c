@@ -166,7 +166,7 @@ static uint32_t circuit_at(const struct fabric *fabric, const struct port *port,
                                   : fabric_circuit_from(fabric, port->name);
 }
 
-static double ns_per_byte(struct forwarder *forwarder, uint32_t circuit)
+static double circuit_ns_per_byte(struct forwarder *forwarder, uint32_t circuit)
 {
     /* An optical switch takes frames as they come, and times them itself. */
     if (circuit == NO_CIRCUIT ||
@@ -188,7 +188,7 @@ static void update_ports(struct forwarder *forwarder)
         struct port *port = forwarder->ports[i];
 
         port->circuit = circuit_at(forwarder->fabric, port, FROM_CLIENT);
-        port->ns_per_byte = ns_per_byte(forwarder, port->circuit);
+        port->ns_per_byte = circuit_ns_per_byte(forwarder, port->circuit);
     }
 }
 

@@ -22,12 +22,11 @@ struct finder {
     uint32_t hosts;
     bool one_way;
     uint32_t all_hosts[HOSTS_MAX];
-    uint32_t ports_used[HOSTS_MAX];
     double allreduce_load[HOSTS_MAX];
     struct grant *grants; /* the heaviest first */
     size_t grant_count;
     struct grant *whole; /* for the group of all hosts, which there always is */
-    struct wiring links;
+    struct wiring links; /* the pairs'. Its ports_used count the granted rings' too. */
 };
 
 static uint32_t ports_for_share(uint32_t ports, double share)
@@ -96,9 +95,9 @@ static void grant_rings(struct finder *finder, struct grant *grant, uint32_t wan
     uint32_t more = wanted - MIN(wanted, grant->rings);
 
     for (uint32_t i = 0; i < group->host_count; i++)
-        more = MIN(more, (port_limit - finder->ports_used[group->hosts[i]]) / ports);
+        more = MIN(more, (port_limit - finder->links.ports_used[group->hosts[i]]) / ports);
     for (uint32_t i = 0; i < group->host_count; i++)
-        finder->ports_used[group->hosts[i]] += more * ports;
+        finder->links.ports_used[group->hosts[i]] += more * ports;
     grant->rings += more;
 }
 
@@ -145,7 +144,7 @@ static void connect_hosts(struct finder *finder, uint32_t ring_ports)
         return;
     for (struct grant *grant = finder->grants; grant < finder->whole; grant++)
         grant->rings = 0;
-    memset(finder->ports_used, 0, sizeof(finder->ports_used));
+    memset(finder->links.ports_used, 0, sizeof(finder->links.ports_used));
     grant_rings(finder, finder->whole, 1, ring_ports);
 }
 
@@ -173,28 +172,26 @@ static void share_ring_ports(struct finder *finder, uint32_t ring_ports)
 }
 
 /* Takes the pairs that still have a port at both ends. Returns whether it linked any. */
-static bool match_round(struct finder *finder, const struct traffic *demand,
-                        struct matching_edge *edges, uint32_t *links)
+static bool match_round(const struct finder_request *request, struct matching_edge *edges,
+                        uint32_t *links, struct wiring *wiring)
 {
-    uint32_t *used = finder->ports_used;
+    const struct traffic *demand = request->traffic;
+    const uint32_t *used = wiring->ports_used;
     bool linked = false;
 
     for (size_t i = 0; i < demand->pair_count; i++) {
         const struct traffic_pair *pair = &demand->pairs[i];
-        double discount = finder->request->rule == RULE_PAPER ? exp2(links[i]) : links[i] + 1;
-        bool is_open = MAX(used[pair->from], used[pair->to]) < finder->request->degree;
+        double discount = request->rule == RULE_PAPER ? exp2(links[i]) : links[i] + 1;
+        bool is_open = MAX(used[pair->from], used[pair->to]) < request->degree;
 
         edges[i] = (struct matching_edge){pair->from, pair->to,
                                           is_open ? (double)pair->bytes / discount : 0};
     }
-    if (!matching_find(finder->hosts, edges, demand->pair_count))
-        finder->links.out_of_memory = true;
+    wiring->out_of_memory |= !matching_find(wiring->hosts, edges, demand->pair_count);
     for (size_t i = 0; i < demand->pair_count; i++) {
         if (!edges[i].matched)
             continue;
-        wiring_add_link(&finder->links, edges[i].a, edges[i].b);
-        used[edges[i].a]++;
-        used[edges[i].b]++;
+        wiring_add_link(wiring, edges[i].a, edges[i].b);
         links[i]++;
         linked = true;
     }
@@ -202,20 +199,21 @@ static bool match_round(struct finder *finder, const struct traffic *demand,
 }
 
 /* A link serves both directions, so a pair's demand is their sum. */
-static bool match_pairs(struct finder *finder)
+void finder_link_pairs(const struct finder_request *request, struct wiring *wiring)
 {
-    const struct traffic *traffic = finder->request->traffic;
-    struct traffic *demand = traffic_both_ways(traffic, finder->hosts);
-    struct matching_edge *edges = ARRAY_NEW(struct matching_edge, traffic->pair_count);
-    uint32_t *links = ARRAY_NEW(uint32_t, traffic->pair_count);
-    bool has_memory = demand && edges && links;
+    struct traffic *demand = traffic_both_ways(request->traffic, wiring->hosts);
+    const struct finder_request summed = {demand, request->degree, request->rule};
+    struct matching_edge *edges = ARRAY_NEW(struct matching_edge, request->traffic->pair_count);
+    uint32_t *links = ARRAY_NEW(uint32_t, request->traffic->pair_count);
 
-    while (has_memory && match_round(finder, demand, edges, links))
-        continue;
+    if (!demand || !edges || !links)
+        wiring->out_of_memory = true;
+    else
+        while (match_round(&summed, edges, links, wiring) && !wiring->out_of_memory)
+            continue;
     traffic_free(demand);
     free(edges);
     free(links);
-    return has_memory && !finder->links.out_of_memory;
 }
 
 static void wire_grant(const struct finder *finder, const struct grant *grant,
@@ -293,8 +291,7 @@ static bool count_ports(struct finder *finder)
         finder, finder_ring_ports(request->degree, finder->one_way, allreduce_bytes, pair_bytes));
     if (request->rings_only)
         grant_rings(finder, finder->whole, request->degree, request->degree);
-    if (!match_pairs(finder))
-        return false;
+    finder_link_pairs(request, &finder->links);
     /* What the pairs had no use for goes back to all-reduce. */
     for (size_t i = 0; i < finder->grant_count; i++)
         grant_rings(finder, &finder->grants[i], request->degree, request->degree);
@@ -303,7 +300,7 @@ static bool count_ports(struct finder *finder)
 
 void finder_wire(const struct finder_request *request, struct wiring *wiring)
 {
-    struct finder finder = {request, wiring->hosts, wiring->one_way};
+    struct finder finder = {request, wiring->hosts, wiring->one_way, .links.hosts = wiring->hosts};
 
     if (wiring->hosts < 2)
         return;

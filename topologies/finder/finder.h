@@ -18,6 +18,9 @@ struct finder_request {
 uint32_t finder_ring_ports(uint32_t degree, bool one_way, double allreduce_bytes,
                            double pair_bytes);
 
+/* Adds rounds of matchings, in which each link lowers what its pair asks of the next round. */
+void finder_link_pairs(const struct finder_request *request, struct wiring *wiring);
+
 /* Fills an empty wiring for the traffic's hosts. It connects them all. */
 void finder_wire(const struct finder_request *request, struct wiring *wiring);
 

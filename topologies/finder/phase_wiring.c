@@ -1,12 +1,10 @@
 #include "topologies/finder/phase_wiring.h"
 
 #include <math.h>
-#include <stdlib.h>
 
-#include "base/array.h"
 #include "base/random.h"
 #include "topologies/finder/congestion.h"
-#include "topologies/finder/matching.h"
+#include "topologies/finder/finder.h"
 
 /* Counted in steps, not time, so that every run finds the same. A try takes hosts x circuits. */
 #define SEARCH_STEPS (UINT64_C(1) << 25)
@@ -21,35 +19,6 @@ static void link_leftovers(struct wiring *wiring, uint32_t degree)
             while (MAX(wiring->ports_used[host], wiring->ports_used[other]) < degree &&
                    !wiring->out_of_memory)
                 wiring_add_link(wiring, host, other);
-}
-
-/* As in TopologyFinder, each link halves what its pair asks of the next round. */
-static bool match_rounds(const struct traffic *both_ways, uint32_t degree, struct wiring *wiring)
-{
-    struct matching_edge *edges = ARRAY_NEW(struct matching_edge, both_ways->pair_count);
-    bool has_memory = edges != NULL;
-
-    for (size_t i = 0; has_memory && i < both_ways->pair_count; i++)
-        edges[i] = (struct matching_edge){both_ways->pairs[i].from, both_ways->pairs[i].to,
-                                          (double)both_ways->pairs[i].bytes};
-    for (bool linked = true; has_memory && linked;) {
-        linked = false;
-        has_memory = matching_find(wiring->hosts, edges, both_ways->pair_count);
-        for (struct matching_edge *edge = edges; edge < edges + both_ways->pair_count; edge++) {
-            if (!edge->matched)
-                continue;
-            wiring_add_link(wiring, edge->a, edge->b);
-            edge->weight /= 2;
-            linked = !wiring->out_of_memory;
-        }
-        for (struct matching_edge *edge = edges; edge < edges + both_ways->pair_count; edge++) {
-            edge->matched = false;
-            if (MAX(wiring->ports_used[edge->a], wiring->ports_used[edge->b]) == degree)
-                edge->weight = 0;
-        }
-    }
-    free(edges);
-    return has_memory;
 }
 
 static double score(struct congestion *congestion)
@@ -72,14 +41,6 @@ static uint32_t *end_at(const struct wiring *wiring, uint32_t host, struct rando
             return &ends[(ends[1] == host) != is_far];
     }
     return NULL;
-}
-
-static void swap_ends(uint32_t *a, uint32_t *b)
-{
-    uint32_t kept = *a;
-
-    *a = *b;
-    *b = kept;
 }
 
 static bool has_self_link(const struct wiring *wiring)
@@ -106,30 +67,29 @@ static void improve(struct congestion *congestion, const struct traffic *pairs,
 
         if (!far || !near || *far == *near)
             continue;
-        swap_ends(far, near);
+        SWAP(*far, *near);
 
         double tried = has_self_link(wiring) ? INFINITY : score(congestion);
 
         if (tried <= best)
             best = tried;
         else
-            swap_ends(far, near);
+            SWAP(*far, *near);
     }
 }
 
 bool phase_wire(const struct traffic *pairs, uint32_t degree, uint64_t seed, struct wiring *wiring)
 {
-    struct traffic *both_ways = traffic_both_ways(pairs, wiring->hosts);
     struct congestion congestion = {0};
-    bool has_memory = both_ways && match_rounds(both_ways, degree, wiring);
 
+    finder_link_pairs(&(struct finder_request){pairs, degree, RULE_PAPER}, wiring);
     link_leftovers(wiring, degree);
-    has_memory =
-        has_memory && !wiring->out_of_memory && congestion_init(&congestion, wiring, degree, pairs);
+
+    bool has_memory = !wiring->out_of_memory && congestion_init(&congestion, wiring, degree, pairs);
+
     if (has_memory && pairs->pair_count && wiring->loop_count)
         improve(&congestion, pairs, (struct random){seed});
     congestion_free(&congestion);
-    traffic_free(both_ways);
     return has_memory;
 }
 

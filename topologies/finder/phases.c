@@ -92,7 +92,7 @@ struct judgement {
     uint32_t wiring;
 };
 
-struct planner {
+struct phase_finder {
     const struct fabric *fixed;
     const struct arrival_record *record;
     uint64_t seed;
@@ -109,13 +109,13 @@ static bool are_alike(const struct traffic *a, const struct traffic *b)
            (!a->pair_count || memcmp(a->pairs, b->pairs, a->pair_count * sizeof(*a->pairs)) == 0);
 }
 
-static void survey_bursts(const struct planner *planner)
+static void survey_bursts(const struct phase_finder *finder)
 {
-    const struct burst_of_pairs *bursts = planner->record->bursts;
+    const struct burst_of_pairs *bursts = finder->record->bursts;
 
-    for (size_t i = 0; i < planner->record->count; i++) {
+    for (size_t i = 0; i < finder->record->count; i++) {
         const struct traffic *pairs = bursts[i].pairs;
-        struct judgement *judged = &planner->judged[i];
+        struct judgement *judged = &finder->judged[i];
         double bytes[CALENDAR_HOSTS_MAX][2] = {0};
 
         while (judged->first_alike < i && !are_alike(bursts[judged->first_alike].pairs, pairs))
@@ -127,28 +127,28 @@ static void survey_bursts(const struct planner *planner)
             judged->ideal_ns =
                 fmax(judged->ideal_ns, fmax(bytes[pair->from][0], bytes[pair->to][1]));
         }
-        judged->ideal_ns *= planner->ns_per_byte / planner->fixed->settings.degree;
+        judged->ideal_ns *= finder->ns_per_byte / finder->fixed->settings.degree;
     }
 }
 
 /* Times each burst on one wiring, and gives each the wiring that suits it best. */
-static bool judge(const struct planner *planner, uint32_t wiring)
+static bool judge(const struct phase_finder *finder, uint32_t wiring)
 {
-    for (size_t i = 0; i < planner->record->count; i++) {
-        struct judgement *judged = &planner->judged[i];
+    for (size_t i = 0; i < finder->record->count; i++) {
+        struct judgement *judged = &finder->judged[i];
         struct phase_load load;
 
         if (judged->first_alike < i) {
-            judged->ns[wiring] = planner->judged[judged->first_alike].ns[wiring];
-        } else if (phase_load(planner->record->bursts[i].pairs, planner->fixed->settings.degree,
-                              &planner->wirings[wiring], &load)) {
-            judged->ns[wiring] = (load.busiest_bytes + load.unjoined_bytes) * planner->ns_per_byte;
+            judged->ns[wiring] = finder->judged[judged->first_alike].ns[wiring];
+        } else if (phase_load(finder->record->bursts[i].pairs, finder->fixed->settings.degree,
+                              &finder->wirings[wiring], &load)) {
+            judged->ns[wiring] = (load.busiest_bytes + load.unjoined_bytes) * finder->ns_per_byte;
             if (load.unjoined_bytes > 0)
-                judged->ns[wiring] += fmax(UNJOINED_DARKS * planner->dark_ns, UNJOINED_LEAST_NS);
+                judged->ns[wiring] += fmax(UNJOINED_DARKS * finder->dark_ns, UNJOINED_LEAST_NS);
         } else {
             return false;
         }
-        for (uint32_t other = 0; other < planner->wiring_count; other++)
+        for (uint32_t other = 0; other < finder->wiring_count; other++)
             if (judged->ns[other] < judged->ns[judged->wiring])
                 judged->wiring = other;
     }
@@ -156,18 +156,18 @@ static bool judge(const struct planner *planner, uint32_t wiring)
 }
 
 /* Lays a wiring for the bursts that have it. */
-static bool lay(const struct planner *planner, uint32_t wiring)
+static bool lay(const struct phase_finder *finder, uint32_t wiring)
 {
-    const struct arrival_record *record = planner->record;
-    struct traffic *sum = traffic_create(planner->fixed->hosts);
+    const struct arrival_record *record = finder->record;
+    struct traffic *sum = traffic_create(finder->fixed->hosts);
     bool has_memory = sum != NULL;
     double own_bytes = 0;
 
     for (size_t i = 0; i < record->count; i++)
-        own_bytes += planner->judged[i].wiring == wiring ? record->bursts[i].bytes : 0;
+        own_bytes += finder->judged[i].wiring == wiring ? record->bursts[i].bytes : 0;
     for (size_t i = 0; has_memory && i < record->count; i++) {
         const struct traffic *pairs = record->bursts[i].pairs;
-        double weight = planner->judged[i].wiring == wiring
+        double weight = finder->judged[i].wiring == wiring
                             ? 1
                             : BACKGROUND_WEIGHT * own_bytes / record->expected_bytes;
 
@@ -182,24 +182,25 @@ static bool lay(const struct planner *planner, uint32_t wiring)
     }
     if (has_memory && own_bytes > 0) {
         traffic_pool(sum);
-        wiring_clear(&planner->wirings[wiring]);
-        has_memory = phase_wire(sum, planner->fixed->settings.degree, planner->seed,
-                                &planner->wirings[wiring]) &&
-                     judge(planner, wiring);
+        wiring_clear(&finder->wirings[wiring]);
+        has_memory = phase_wire(sum, finder->fixed->settings.degree, finder->seed,
+                                &finder->wirings[wiring]) &&
+                     judge(finder, wiring);
     }
     traffic_free(sum);
     return has_memory;
 }
 
 /* The first of the like bursts that lose most on their wirings, or the count if none loses. */
-static size_t worst_served(const struct planner *planner, const size_t *tried, uint32_t tried_count)
+static size_t worst_served(const struct phase_finder *finder, const size_t *tried,
+                           uint32_t tried_count)
 {
-    size_t count = planner->record->count;
+    size_t count = finder->record->count;
     double *loss_ns = ARRAY_NEW(double, count + 1);
     size_t worst = count;
 
     for (size_t i = 0; loss_ns && i < count; i++) {
-        const struct judgement *judged = &planner->judged[i];
+        const struct judgement *judged = &finder->judged[i];
 
         loss_ns[judged->first_alike] += judged->ns[judged->wiring] - judged->ideal_ns;
     }
@@ -212,56 +213,55 @@ static size_t worst_served(const struct planner *planner, const size_t *tried, u
 }
 
 /* The first wiring is for all bursts. Each next starts from one, and is laid again for its like. */
-static bool find_wirings(struct planner *planner)
+static bool find_wirings(struct phase_finder *finder)
 {
     size_t tried[WIRINGS_MAX];
     bool has_memory;
 
-    planner->wiring_count = 1;
-    has_memory = lay(planner, 0);
-    while (has_memory && planner->wiring_count < WIRINGS_MAX) {
-        uint32_t wiring = planner->wiring_count;
-        size_t burst = tried[wiring - 1] = worst_served(planner, tried, wiring - 1);
+    finder->wiring_count = 1;
+    has_memory = lay(finder, 0);
+    while (has_memory && finder->wiring_count < WIRINGS_MAX) {
+        uint32_t wiring = finder->wiring_count;
+        size_t burst = tried[wiring - 1] = worst_served(finder, tried, wiring - 1);
         size_t takers = 0;
 
-        if (burst == planner->record->count)
+        if (burst == finder->record->count)
             break;
-        planner->wiring_count++;
-        planner->judged[burst].wiring = wiring;
-        has_memory = lay(planner, wiring);
-        for (size_t i = 0; i < planner->record->count; i++)
-            takers +=
-                planner->judged[i].wiring == wiring && planner->judged[i].first_alike != burst;
+        finder->wiring_count++;
+        finder->judged[burst].wiring = wiring;
+        has_memory = lay(finder, wiring);
+        for (size_t i = 0; i < finder->record->count; i++)
+            takers += finder->judged[i].wiring == wiring && finder->judged[i].first_alike != burst;
         if (has_memory && takers)
-            has_memory = lay(planner, wiring);
+            has_memory = lay(finder, wiring);
     }
     return has_memory;
 }
 
 /* What a change before a burst costs. Even one that a gap hides must gain a frame's trip. */
-static double change_ns(const struct planner *planner, size_t burst)
+static double change_ns(const struct phase_finder *finder, size_t burst)
 {
-    return fmax(planner->dark_ns - (double)planner->record->bursts[burst].gap_ns, 0) +
-           2.0 * (double)planner->fixed->settings.latency_ns + 1;
+    return fmax(finder->dark_ns - (double)finder->record->bursts[burst].gap_ns, 0) +
+           2.0 * (double)finder->fixed->settings.latency_ns + 1;
 }
 
 /* The quickest sequence that ends on @p last, with which the next iteration starts. */
-static double choose_sequence(const struct planner *planner, uint32_t last)
+static double choose_sequence(const struct phase_finder *finder, uint32_t last)
 {
     double ns[WIRINGS_MAX];
 
     for (uint32_t wiring = 0; wiring < WIRINGS_MAX; wiring++)
         ns[wiring] = wiring == last ? 0 : INFINITY;
-    for (size_t i = 0; i < planner->record->count; i++) {
-        struct judgement *judged = &planner->judged[i];
+    for (size_t i = 0; i < finder->record->count; i++) {
+        struct judgement *judged = &finder->judged[i];
         uint32_t best = 0;
 
-        for (uint32_t wiring = 1; wiring < planner->wiring_count; wiring++)
+        for (uint32_t wiring = 1; wiring < finder->wiring_count; wiring++)
             best = ns[wiring] < ns[best] ? wiring : best;
 
-        double changed_ns = ns[best] + change_ns(planner, i);
+        double changed_ns = ns[best] + change_ns(finder, i);
 
-        for (uint32_t wiring = 0; wiring < planner->wiring_count; wiring++) {
+        for (uint32_t wiring = 0; wiring < finder->wiring_count; wiring++) {
             judged->from[wiring] = (uint8_t)(changed_ns < ns[wiring] ? best : wiring);
             ns[wiring] = fmin(ns[wiring], changed_ns) + judged->ns[wiring];
         }
@@ -269,8 +269,8 @@ static double choose_sequence(const struct planner *planner, uint32_t last)
 
     double total_ns = ns[last];
 
-    for (size_t i = planner->record->count; i-- > 0; last = planner->judged[i].from[last])
-        planner->judged[i].wiring = last;
+    for (size_t i = finder->record->count; i-- > 0; last = finder->judged[i].from[last])
+        finder->judged[i].wiring = last;
     return total_ns;
 }
 
@@ -302,59 +302,60 @@ static int add_phase(const struct fabric *fixed, const struct wiring *wiring, do
     return rc < 0 ? rc : calendar_add(calendar, slot, err);
 }
 
-static int add_phases(const struct planner *planner, struct calendar *calendar, struct error *err)
+static int add_phases(const struct phase_finder *finder, struct calendar *calendar,
+                      struct error *err)
 {
-    const struct judgement *judged = planner->judged;
-    size_t count = planner->record->count;
+    const struct judgement *judged = finder->judged;
+    size_t count = finder->record->count;
     double least_ns = INFINITY;
     uint32_t best_last = 0;
     double bytes = 0;
     int rc = 0;
 
-    for (uint32_t last = 0; last < planner->wiring_count; last++) {
-        double ns = choose_sequence(planner, last);
+    for (uint32_t last = 0; last < finder->wiring_count; last++) {
+        double ns = choose_sequence(finder, last);
 
         best_last = ns < least_ns ? last : best_last;
         least_ns = fmin(least_ns, ns);
     }
-    choose_sequence(planner, best_last);
+    choose_sequence(finder, best_last);
     for (size_t i = 0; rc == 0 && i < count; i++) {
-        bytes += planner->record->bursts[i].bytes;
+        bytes += finder->record->bursts[i].bytes;
         if (i + 1 < count && judged[i + 1].wiring == judged[i].wiring)
             continue;
-        rc = add_phase(planner->fixed, &planner->wirings[judged[i].wiring], bytes, calendar, err);
+        rc = add_phase(finder->fixed, &finder->wirings[judged[i].wiring], bytes, calendar, err);
         bytes = 0;
     }
     return rc;
 }
 
-static int plan(const struct fabric *fixed, struct arrival_record *record, uint64_t seed,
-                struct calendar *calendar, struct error *err)
+static int find_phases(const struct fabric *fixed, struct arrival_record *record, uint64_t seed,
+                       struct calendar *calendar, struct error *err)
 {
     struct panel_settings panel = panel_settings_complete(fixed->settings.panel);
-    struct planner planner = {fixed,
-                              record,
-                              seed,
-                              (double)(panel.switch_ns + panel.link_up_ns),
-                              8e9 / (double)fixed->settings.rate_bps,
-                              ARRAY_NEW(struct judgement, record->count),
-                              ARRAY_NEW(struct wiring, WIRINGS_MAX)};
+    struct phase_finder finder = {fixed,
+                                  record,
+                                  seed,
+                                  (double)(panel.switch_ns + panel.link_up_ns),
+                                  ns_per_byte(fixed->settings.rate_bps),
+                                  ARRAY_NEW(struct judgement, record->count),
+                                  ARRAY_NEW(struct wiring, WIRINGS_MAX)};
     int rc = 0;
 
     if (record->count && !record->lacks_memory)
         close_burst(record);
-    for (uint32_t i = 0; planner.wirings && i < WIRINGS_MAX; i++)
-        planner.wirings[i].hosts = fixed->hosts;
-    if (record->lacks_memory || !planner.judged || !planner.wirings) {
+    for (uint32_t i = 0; finder.wirings && i < WIRINGS_MAX; i++)
+        finder.wirings[i].hosts = fixed->hosts;
+    if (record->lacks_memory || !finder.judged || !finder.wirings) {
         rc = error_no_memory(err);
     } else if (record->count > 1) {
-        survey_bursts(&planner);
-        rc = find_wirings(&planner) ? add_phases(&planner, calendar, err) : error_no_memory(err);
+        survey_bursts(&finder);
+        rc = find_wirings(&finder) ? add_phases(&finder, calendar, err) : error_no_memory(err);
     }
-    for (uint32_t i = 0; planner.wirings && i < WIRINGS_MAX; i++)
-        wiring_clear(&planner.wirings[i]);
-    free(planner.wirings);
-    free(planner.judged);
+    for (uint32_t i = 0; finder.wirings && i < WIRINGS_MAX; i++)
+        wiring_clear(&finder.wirings[i]);
+    free(finder.wirings);
+    free(finder.judged);
     return rc;
 }
 
@@ -364,7 +365,7 @@ int phases_lay(const struct fabric *fixed, struct arrival_record *record, uint64
     struct calendar calendar = {.rule = &phase_rule};
     struct fabric_settings settings = fixed->settings;
     struct fabric_builder builder;
-    int rc = record ? plan(fixed, record, seed, &calendar, err)
+    int rc = record ? find_phases(fixed, record, seed, &calendar, err)
                     : add_phase(fixed, NULL, (double)SIZE_LIMIT, &calendar, err);
 
     *fabric = NULL;

@@ -73,14 +73,6 @@ static int keep_if_faster(struct refinement *refinement, struct error *err)
     return rc;
 }
 
-static void exchange(uint32_t *a, uint32_t *b)
-{
-    uint32_t host = *a;
-
-    *a = *b;
-    *b = host;
-}
-
 static void discount(double *demand, size_t hosts, uint32_t from, uint32_t to, bool both_ways)
 {
     demand[to * hosts + from] /= 2;
@@ -107,7 +99,7 @@ static void follow_demand(struct loop *ring, double *demand, size_t hosts, bool 
                 heaviest = i;
             }
         }
-        exchange(&ring->hosts[at], &ring->hosts[heaviest]);
+        SWAP(ring->hosts[at], ring->hosts[heaviest]);
         discount(demand, hosts, from, ring->hosts[at], !one_way);
     }
 }
@@ -163,9 +155,9 @@ static bool pick_move(struct refinement *refinement, uint32_t places, struct mov
 
 static void make_move(struct move move)
 {
-    exchange(move.first, move.last);
+    SWAP(*move.first, *move.last);
     while (move.reverses && ++move.first < --move.last)
-        exchange(move.first, move.last);
+        SWAP(*move.first, *move.last);
 }
 
 /* Threshold accepting: a move stays unless it raises congestion by more than the slack. */

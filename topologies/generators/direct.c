@@ -97,8 +97,7 @@ static void shuffle_apart(struct random *random, uint32_t *order, uint32_t hosts
                 continue;
             uint32_t other = random_below(random, hosts);
 
-            order[i] = order[other];
-            order[other] = host;
+            SWAP(order[i], order[other]);
             clashed = true;
         }
     }

@@ -15,7 +15,6 @@
 #include "topologies/import/graph_file.h"
 #include "topologies/import/named_graph.h"
 
-#define DIGITS "0123456789"
 /* Enough rows that a node of the first is likely to be named again. */
 #define PREVIEW_ROWS_MAX 32768
 #define HEADING_BYTES 96
@@ -172,7 +171,7 @@ static int read_top(struct reader *reader, struct error *err)
             return rc;
         if (rc == 0)
             return (int)i;
-        if (strncmp(rows[i].cells[0], "sep=", strlen("sep=")) != 0)
+        if (!starts_with(rows[i].cells[0], "sep="))
             note_print("%s:%u: the line that starts '%.50s' is taken for a title, and not read",
                        reader->graph.reader.path, rows[i].line, rows[i].cells[0]);
     }

@@ -78,14 +78,14 @@ static bool has_value(const char *tag, const char *end, const char *name, const 
     if (!at || !strchr(BLANKS, at[-1]))
         return false;
     at += strlen(name);
-    return strncmp(at + strspn(at, BLANKS "=\"'"), start, strlen(start)) == 0;
+    return starts_with(at + strspn(at, BLANKS "=\"'"), start);
 }
 
 static const char *count_graphml_token(struct counts *counts, const char *at, struct error *err)
 {
     if (*at != '<')
         return at + strcspn(at, "<");
-    if (strncmp(at, "<!--", strlen("<!--")) == 0 || strncmp(at, "<![", strlen("<![")) == 0)
+    if (starts_with(at, "<!--") || starts_with(at, "<!["))
         return after(at, at[2] == '-' ? "-->" : "]]>");
     if (at[1] == '!' && at[strcspn(at, "[>")] == '[')
         return refuse(err, "a DOCTYPE that defines entities is not read");

@@ -35,8 +35,7 @@ static bool is_gml(const char *start)
     while (strncasecmp(start, "Creator", strlen("Creator")) == 0 ||
            strncasecmp(start, "Version", strlen("Version")) == 0)
         start = skip_comments(start + strcspn(start, "\r\n"));
-    return strncmp(start, "graph", strlen("graph")) == 0 &&
-           *skip_comments(start + strlen("graph")) == '[';
+    return starts_with(start, "graph") && *skip_comments(start + strlen("graph")) == '[';
 }
 
 static bool has_yaml_key(const char *text)
@@ -57,8 +56,7 @@ static bool is_yaml(const char *path, const char *start)
     if (extension && (strcasecmp(extension, ".yaml") == 0 || strcasecmp(extension, ".yml") == 0))
         return true;
     /* An edge list's title may hold a colon. */
-    return (*after_key == ':' && has_yaml_key(start)) || *start == '{' ||
-           strncmp(start, "---", strlen("---")) == 0;
+    return (*after_key == ':' && has_yaml_key(start)) || *start == '{' || starts_with(start, "---");
 }
 
 static int refuse_node_link(const char *path, char *text, const struct fabric_settings *overrides,

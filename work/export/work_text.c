@@ -238,15 +238,7 @@ static int print_work(FILE *out, const void *content, struct error *err)
 
 char *work_to_text(const struct work_graph *graph)
 {
-    char *text = NULL;
-    size_t length;
-    FILE *out = open_memstream(&text, &length);
-    int rc = out ? print_work(out, graph, &(struct error){0}) : -ENOMEM;
-
-    if (out && fclose(out) == 0 && rc == 0)
-        return text;
-    free(text);
-    return NULL;
+    return file_as_text(print_work, graph);
 }
 
 int work_write_text(const struct work_graph *graph, const char *path, struct error *err)

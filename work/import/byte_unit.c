@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/note.h"
+#include "base/text/scan.h"
 
 #define MULTIPLIERS "thousand thousands million millions billion billions"
 #define OTHER_UNITS "packets pkts frames flows messages elements percent % share fraction ms us"
@@ -33,8 +34,7 @@ static bool next_word(struct word *word)
     while (is_letter(*at) && !(at - word->start > 3 && isupper((unsigned char)*at) &&
                                islower((unsigned char)at[-1]) && *at != 'B'))
         at++;
-    if (strncmp(at, "/sec", strlen("/sec")) == 0 ||
-        (strncmp(at, "/s", 2) == 0 && !is_letter(at[2])))
+    if (starts_with(at, "/sec") || (strncmp(at, "/s", 2) == 0 && !is_letter(at[2])))
         for (at++; is_letter(*at);)
             at++;
     word->end = at;

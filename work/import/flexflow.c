@@ -4,8 +4,8 @@
 #include "base/array.h"
 #include "base/timers.h"
 #include "work/activities.h"
+#include "work/import/formats.h"
 #include "work/import/task_graph.h"
-#include "work/import/traffic_file.h"
 
 /* Only to choose that order: 100 Gb/s. */
 #define NOMINAL_BYTES_PER_NS 12.5

@@ -1,4 +1,4 @@
-/* The formats of other programs' traces, for the table in work_file.c. */
+/* The formats of work, for the table in work_file.c. */
 #ifndef WORK_IMPORT_FORMATS_H
 #define WORK_IMPORT_FORMATS_H
 
@@ -6,6 +6,11 @@
 
 extern const struct work_format aicb_format;
 extern const struct work_format chakra_format;
+extern const struct work_format flexflow_format;
 extern const struct work_format profiler_format;
+extern const struct work_format work_text_format;
+/* The first takes any JSON, and the second anything at all. */
+extern const struct work_format plan_format;
+extern const struct work_format matrix_format;
 
 #endif

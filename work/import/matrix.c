@@ -7,10 +7,10 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/text/scan.h"
 #include "work/import/traffic_sheet.h"
 
 #define NO_LABELS UINT32_MAX
-#define DIGITS "0123456789"
 #define REMARK_WORDS "note notes remark remarks comment comments description"
 #define PAIRS_ADVICE "If each row is a pair, put the headings 'from,to,bytes' above them"
 

@@ -9,7 +9,6 @@
 #include "work/import/traffic_sheet.h"
 
 #define HEADINGS_MAX 64
-#define NO_COLUMN UINT32_MAX
 #define AMOUNT_WORDS "size volume traffic amount data demand weight value"
 
 struct host {

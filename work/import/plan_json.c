@@ -8,8 +8,8 @@
 #include "base/text/json_text.h"
 #include "base/units.h"
 #include "work/activities.h"
+#include "work/import/formats.h"
 #include "work/import/traffic_file.h"
-#include "work/import/work_text.h"
 
 #define PLAN_VERSION 1
 #define MISMATCH_ADVICE ": to replay the matrix alone, remove 'iteration'"

@@ -1,10 +1,8 @@
 #include "work/import/traffic_file.h"
 
 #include "base/text/scan.h"
+#include "work/import/formats.h"
 #include "work/totals.h"
-
-/* Keeps every sum of bytes, and of their bits, within 64 bits. */
-#define TRAFFIC_BYTES_LIMIT 0x1p60
 
 static bool is_json(const struct work_source *source)
 {
@@ -29,7 +27,7 @@ static int parse_either(const struct work_source *source, struct traffic *traffi
                              : traffic_sheet_parse(path, text, source->request.ranks, traffic, err);
     if (rc < 0 || *graph)
         return rc;
-    if (traffic_allreduce_bytes(traffic) + traffic_pair_bytes(traffic) > TRAFFIC_BYTES_LIMIT)
+    if (traffic_allreduce_bytes(traffic) + traffic_pair_bytes(traffic) > WORK_BYTES_MAX)
         return error_input(err, "%s: the traffic adds up to more than the limit of 2^60 bytes",
                            path);
     traffic_pool(traffic);

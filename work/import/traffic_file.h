@@ -1,14 +1,9 @@
-/* Work from a CSV matrix, a FlexFlow task graph, or the JSON of `weft plan`. */
+/* Work from a CSV file, or the JSON of `weft plan`. */
 #ifndef WORK_IMPORT_TRAFFIC_FILE_H
 #define WORK_IMPORT_TRAFFIC_FILE_H
 
 #include "work/import/work_file.h"
 #include "work/traffic.h"
-
-extern const struct work_format flexflow_format;
-/* The first takes any JSON, and the second anything at all. */
-extern const struct work_format plan_format;
-extern const struct work_format matrix_format;
 
 /*
  * These fill empty @p traffic; @p path is for errors. A plan or a list of pairs names only the

@@ -2,10 +2,11 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
+
+#include "base/system/process.h"
 
 #define STEP_BYTES (64U << 10)
 
@@ -77,16 +78,9 @@ int unpacker_open(struct unpacker *unpacker, const char *path, struct error *err
 int unpacker_open_bytes(struct unpacker *unpacker, const char *path, const char *bytes,
                         size_t length, struct error *err)
 {
-    int file = memfd_create("work", MFD_CLOEXEC);
+    int file = memory_file(bytes, length, err);
 
-    if (file >= 0 && pwrite(file, bytes, length, 0) == (ssize_t)length)
-        return start(unpacker, path, file, err);
-
-    int rc = error_system(err, "cannot hold %s in memory", path);
-
-    if (file >= 0)
-        close(file);
-    return rc;
+    return file < 0 ? file : start(unpacker, path, file, err);
 }
 
 int unpacker_close(struct unpacker *unpacker, int rc, struct error *err)

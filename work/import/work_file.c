@@ -11,8 +11,6 @@
 #include "work/import/formats.h"
 #include "work/import/lines.h"
 #include "work/import/traces/siblings.h"
-#include "work/import/traffic_file.h"
-#include "work/import/work_text.h"
 #include "work/totals.h"
 
 static bool is_schedule(const struct work_source *source)

@@ -8,6 +8,8 @@
 #include "base/number_map.h"
 #include "base/ranges.h"
 #include "base/setting.h"
+#include "base/text/scan.h"
+#include "work/import/formats.h"
 #include "work/import/lines.h"
 #include "work/op_list.h"
 
@@ -52,11 +54,6 @@ static int parse_purpose(const char *text, void *field, struct error *err)
     return parse_enum(text, purpose_names, PURPOSE_COUNT, field, err);
 }
 
-static int parse_tag(const char *text, void *field, struct error *err)
-{
-    return parse_within(text, 0, UINT32_MAX, field, err);
-}
-
 static int parse_ops(const char *text, void *field, struct error *err)
 {
     return op_list_sum(text, NULL, NULL, &(double){0}, err) ?: parse_text(text, field, err);
@@ -74,9 +71,9 @@ static const struct setting compute_keys[] = {NODE_KEYS, KEY("ops", parse_ops, o
 static const struct setting collective_keys[] = {
     NODE_KEYS, KEY("group", parse_text, group), KEY("root", parse_count, node.root), {0}};
 static const struct setting send_keys[] = {
-    NODE_KEYS, KEY("to", parse_text, peer), KEY("tag", parse_tag, node.tag), {0}};
+    NODE_KEYS, KEY("to", parse_text, peer), KEY("tag", parse_uint32, node.tag), {0}};
 static const struct setting receive_keys[] = {
-    NODE_KEYS, KEY("from", parse_text, peer), KEY("tag", parse_tag, node.tag), {0}};
+    NODE_KEYS, KEY("from", parse_text, peer), KEY("tag", parse_uint32, node.tag), {0}};
 
 static const struct setting *const keys_of_kind[] = {
     [NODE_COMPUTE] = compute_keys,
@@ -398,7 +395,7 @@ static int read_work(const struct work_source *source, struct work_graph **graph
 
 static bool matches(const struct work_source *source)
 {
-    return strncmp(lines_first_word(source->bytes), WORK_TEXT_MARK, strlen(WORK_TEXT_MARK)) == 0;
+    return starts_with(lines_first_word(source->bytes), WORK_TEXT_MARK);
 }
 
 const struct work_format work_text_format = {

@@ -2,13 +2,9 @@
 #ifndef WORK_IMPORT_WORK_TEXT_H
 #define WORK_IMPORT_WORK_TEXT_H
 
-#include "work/import/work_file.h"
-
 #define WORK_TEXT_MARK "weft-work"
 #define WORK_TEXT_VERSION 1
 /* With no group of its own name, this one is all ranks. */
 #define WORK_TEXT_ALL "all"
-
-extern const struct work_format work_text_format;
 
 #endif

@@ -15,7 +15,6 @@
 #define MESH_CHANNELS 6
 /* Two GPUs with no link between them count as having one this much slower than the host's. */
 #define RELAYED_SLOWDOWN 1000
-#define BPS_PER_RATE 8e9
 
 /* The group's GPUs in one host. Within it, they are numbered from 0. */
 struct host {
@@ -125,11 +124,10 @@ static void survey(struct nccl_channels *channels)
 
     for (uint32_t member = 1; is_mesh(channels) && member < first.size; member++)
         inner_bps += link_bps(&first, 0, member);
-    cluster->link_rate =
-        (inner_bps > 0 ? inner_bps : (double)cluster->device.link_bps) / BPS_PER_RATE;
-    cluster->nic_rate = (double)(circuit == NO_CIRCUIT ? fabric->settings.rate_bps
-                                                       : fabric->circuits[circuit].rate_bps) /
-                        BPS_PER_RATE;
+    cluster->link_rate = bytes_per_ns(inner_bps > 0 ? inner_bps : (double)cluster->device.link_bps);
+    cluster->nic_rate =
+        bytes_per_ns((double)(circuit == NO_CIRCUIT ? fabric->settings.rate_bps
+                                                    : fabric->circuits[circuit].rate_bps));
     cluster->has_one_gate = cluster->ranks == cluster->hosts;
 }
 
@@ -184,13 +182,10 @@ static void search_orders(struct order_search *search, uint32_t place, double co
         return;
     }
     for (uint32_t other = place; other < MAX(search->fixed_end, place + 1); other++) {
-        uint32_t next = trial[other];
-
-        trial[other] = trial[place];
-        trial[place] = next;
-        search_orders(search, place + 1, cost + crowding(search->host, trial[place - 1], next));
-        trial[place] = trial[other];
-        trial[other] = next;
+        SWAP(trial[place], trial[other]);
+        search_orders(search, place + 1,
+                      cost + crowding(search->host, trial[place - 1], trial[place]));
+        SWAP(trial[place], trial[other]);
     }
 }
 

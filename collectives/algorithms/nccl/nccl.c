@@ -23,20 +23,13 @@ struct chosen {
     struct overheads overheads;
 };
 
-static void drop_plan(struct schedule *schedule)
-{
-    if (schedule->free_plan)
-        schedule->free_plan((void *)schedule->plan);
-    *schedule = (struct schedule){0};
-}
-
 void nccl_free(struct nccl *nccl)
 {
     if (!nccl)
         return;
     map_clear(&nccl->calls, free);
     for (size_t i = 0; i < ARRAY_SIZE(nccl->trees); i++)
-        drop_plan(&nccl->trees[i]);
+        schedule_free_plan(&nccl->trees[i]);
     rings_free(&nccl->rings);
     nccl_channels_free(&nccl->channels);
     free(nccl);
@@ -60,7 +53,8 @@ static bool take_trees(struct nccl *nccl, bool is_star, struct schedule *schedul
         *laid = *schedule;
         laid->algo = ALGO_TREE;
         if (!nccl_lay_trees(&nccl->channels, is_star, laid)) {
-            drop_plan(laid);
+            schedule_free_plan(laid);
+            *laid = (struct schedule){0};
             return false;
         }
     }

@@ -37,7 +37,7 @@ struct way_index {
 };
 
 /* A rank, while a tree grows. */
-struct shoot {
+struct tree_rank {
     bool joined;
     double least;      /* of its ways' prices */
     double arrival_ns; /* of the first frame, from or at the root */
@@ -57,7 +57,7 @@ struct forest {
     struct branch *branches; /* [chunk][sweep][rank], and those of a chunk on trial */
     double *arrivals_ns;     /* summed, for each chunk */
     double *prices;          /* of each way, or less if it has since risen */
-    struct shoot *shoots;
+    struct tree_rank *tree_ranks;
     struct timers cheapest;
 };
 
@@ -78,7 +78,7 @@ static uint32_t parent_on(const struct forest *forest, uint32_t way, bool inward
 
 static double arrival_by(const struct forest *forest, uint32_t way, bool inwards)
 {
-    return forest->shoots[parent_on(forest, way, inwards)].arrival_ns +
+    return forest->tree_ranks[parent_on(forest, way, inwards)].arrival_ns +
            ways_trip_ns(forest->ways, way);
 }
 
@@ -89,16 +89,16 @@ static double arrival_by(const struct forest *forest, uint32_t way, bool inwards
 static void offer(struct forest *forest, uint32_t way, bool inwards)
 {
     uint32_t child = parent_on(forest, way, !inwards);
-    struct shoot *shoot = &forest->shoots[child];
+    struct tree_rank *own = &forest->tree_ranks[child];
 
-    if (shoot->joined || !forest->shoots[parent_on(forest, way, inwards)].joined)
+    if (own->joined || !forest->tree_ranks[parent_on(forest, way, inwards)].joined)
         return;
 
-    double key = forest->prices[way] - shoot->least +
+    double key = forest->prices[way] - own->least +
                  forest->latency_weight * arrival_by(forest, way, inwards);
 
     if ((union real_key){.real = key}.bits < timers_get(&forest->cheapest, child)) {
-        shoot->best = way;
+        own->best = way;
         real_timers_set(&forest->cheapest, child, key);
     }
 }
@@ -122,18 +122,18 @@ static double grow_tree(struct forest *forest, uint32_t root, bool inwards, stru
     double key;
 
     for (uint32_t rank = 0; rank < forest->ranks; rank++)
-        forest->shoots[rank] = (struct shoot){.joined = rank == root, .least = INFINITY};
+        forest->tree_ranks[rank] = (struct tree_rank){.joined = rank == root, .least = INFINITY};
     for (uint32_t way = 0; way < forest->ways->count; way++) {
-        struct shoot *shoot = &forest->shoots[parent_on(forest, way, !inwards)];
+        struct tree_rank *own = &forest->tree_ranks[parent_on(forest, way, !inwards)];
 
         forest->prices[way] = ways_price(forest->ways, way);
-        shoot->least = MIN(shoot->least, forest->prices[way]);
+        own->least = MIN(own->least, forest->prices[way]);
     }
     tree[root] = (struct branch){NO_WAY, 0};
     offer_all(forest, by_parent, root, inwards);
     while (real_timers_first(&forest->cheapest, &child, &key)) {
-        struct shoot *shoot = &forest->shoots[child];
-        uint32_t way = shoot->best;
+        struct tree_rank *own = &forest->tree_ranks[child];
+        uint32_t way = own->best;
         double price = ways_price(forest->ways, way);
 
         timers_set(&forest->cheapest, child, TIME_NEVER);
@@ -143,11 +143,11 @@ static double grow_tree(struct forest *forest, uint32_t root, bool inwards, stru
             offer_all(forest, by_child, child, inwards);
             continue;
         }
-        shoot->joined = true;
-        shoot->arrival_ns = arrival_by(forest, way, inwards);
+        own->joined = true;
+        own->arrival_ns = arrival_by(forest, way, inwards);
         tree[child] = (struct branch){way, tree[parent_on(forest, way, inwards)].depth + 1};
         total += price;
-        *arrivals_ns += shoot->arrival_ns;
+        *arrivals_ns += own->arrival_ns;
         ways_load(forest->ways, way, 1);
         offer_all(forest, by_parent, child, inwards);
     }
@@ -305,10 +305,10 @@ int forest_schedule(struct schedule *schedule, struct ways *ways, const struct w
         .branches = ARRAY_NEW(struct branch, ((size_t)chunks + 1) * sweeps * ranks),
         .arrivals_ns = ARRAY_NEW(double, chunks),
         .prices = ARRAY_NEW(double, ways->count),
-        .shoots = ARRAY_NEW(struct shoot, ranks),
+        .tree_ranks = ARRAY_NEW(struct tree_rank, ranks),
     };
-    bool ready = plan && forest.branches && forest.arrivals_ns && forest.prices && forest.shoots &&
-                 index_ways(&forest, false, &forest.by_sender) &&
+    bool ready = plan && forest.branches && forest.arrivals_ns && forest.prices &&
+                 forest.tree_ranks && index_ways(&forest, false, &forest.by_sender) &&
                  index_ways(&forest, true, &forest.by_receiver) &&
                  timers_init(&forest.cheapest, ranks);
 
@@ -324,7 +324,7 @@ int forest_schedule(struct schedule *schedule, struct ways *ways, const struct w
     free(forest.branches);
     free(forest.arrivals_ns);
     free(forest.prices);
-    free(forest.shoots);
+    free(forest.tree_ranks);
     timers_free(&forest.cheapest);
     return ready ? 0 : error_no_memory(err);
 }

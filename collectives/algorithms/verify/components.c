@@ -6,8 +6,6 @@
 #include "base/array.h"
 #include "base/macros.h"
 
-#define NO_NODE UINT32_MAX
-
 struct visit {
     uint32_t number; /* from 1; 0 before the visit */
     uint32_t low;    /* the least number that it leads back to; NO_NODE once it has a component */

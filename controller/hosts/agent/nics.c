@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text/scan.h"
 #include "controller/hosts/agent/machine.h"
 #include "nic/transports/ethtool.h"
 #include "nic/transports/interface.h"
@@ -121,7 +122,7 @@ static void add_dpdk_devices(json_t *nics)
         struct sysfs_text class = sysfs_read("%s/class", found.gl_pathv[i]);
         struct sysfs_text driver = pci_driver(address);
 
-        if (strncmp(class.text, PCI_CLASS_ETHERNET, strlen(PCI_CLASS_ETHERNET)) == 0 &&
+        if (starts_with(class.text, PCI_CLASS_ETHERNET) &&
             (strcmp(driver.text, "vfio-pci") == 0 || strstr(driver.text, "uio")))
             json_array_append_new(nics,
                                   json_pack("{s:s, s:s, s:s, s:s}", "topic", "NIC", "pci", address,

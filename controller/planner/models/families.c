@@ -6,6 +6,7 @@
 
 #include "base/macros.h"
 #include "base/text/heading.h"
+#include "base/text/scan.h"
 
 #define CLASSIC (PLAIN_MLP | DROPOUT | INPUT_BIASES | OUTPUT_BIAS)
 #define SHAPE(layers, hidden, heads, width, vocabulary)                                  \
@@ -108,7 +109,7 @@ const struct family *family_of_class(const char *name)
 
         for (size_t at = 0; at < ARRAY_SIZE(endings); at++)
             if (strncmp(name, families[i].classes, length) == 0 &&
-                strncmp(name + length, endings[at], strlen(endings[at])) == 0)
+                starts_with(name + length, endings[at]))
                 return &families[i];
     }
     return NULL;

@@ -73,11 +73,8 @@ static int parse_any(const struct work_request *request, char *bytes, size_t len
 static int reject_name(const char *name, struct error *err)
 {
     error_format(err, "'%.100s' is neither a file nor a built-in model:", name);
-    for (size_t i = 0; model_built_in_name(i); i++) {
-        size_t used = strlen(err->text);
-
-        snprintf(err->text + used, sizeof(err->text) - used, " %s", model_built_in_name(i));
-    }
+    for (size_t i = 0; model_built_in_name(i); i++)
+        error_append(err, " %s", model_built_in_name(i));
     return -EINVAL;
 }
 

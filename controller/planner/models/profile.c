@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/hash_text.h"
 #include "base/map.h"
+#include "base/text/scan.h"
 #include "base/timers.h"
 #include "base/units.h"
 #include "controller/planner/models/model_readers.h"
@@ -99,7 +100,7 @@ static int add_node(struct profile *profile, const char *name, const char *descr
         if (read_value(values, value_names[i], &node.values[i], err) < 0)
             return -EINVAL;
     /* An input's time is that of loading data, which overlaps with training. */
-    if (strncmp(description, "Input", strlen("Input")) == 0)
+    if (starts_with(description, "Input"))
         memset(node.values, 0, sizeof(node.values));
     if (profile->node_count == NODES_MAX)
         return error_input(err, "more nodes than the limit of %d", NODES_MAX);

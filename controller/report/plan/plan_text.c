@@ -8,6 +8,7 @@
 #include "base/plain_text.h"
 #include "controller/report/plan/plan_result.h"
 #include "fabric/graph/gpus.h"
+#include "work/import/formats.h"
 
 #define LABEL "%-11s"
 #define KIB 1024.0

@@ -3,9 +3,8 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "topologies/generators/specs.h"
 #include "topologies/metrics.h"
-
-#define DEFAULT_DEGREE 4
 
 static uint64_t sending_bps(const struct fabric *fabric, uint32_t host)
 {
@@ -59,7 +58,7 @@ int cluster_open(struct cluster *cluster, struct error *err)
     int rc = cluster->fixed ? open_fixed(cluster, err) : 0;
 
     if (!settings->degree)
-        settings->degree = DEFAULT_DEGREE;
+        settings->degree = SPEC_DEFAULT_DEGREE;
     fabric_settings_complete(settings);
     settings->panel = panel_settings_complete(settings->panel);
     if (rc == 0 && settings->degree < cluster->ring_ports)

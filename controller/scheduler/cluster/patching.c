@@ -107,12 +107,8 @@ int patching_fabric(const struct patching *patching, struct fabric **fabric, str
     struct fabric_builder builder;
 
     builder_start(&builder, "the cluster", cluster->hosts, 0, &cluster->options.settings);
-    for (size_t i = 0; i < port_count(patching); i++) {
-        const struct circuit *circuit = &patching->ports[i].circuit;
-
+    for (size_t i = 0; i < port_count(patching); i++)
         if (patching->ports[i].sends)
-            builder_add(&builder, (struct link_request){circuit->from, circuit->to, false,
-                                                        circuit->rate_bps, circuit->latency_ns});
-    }
+            builder_circuit(&builder, patching->ports[i].circuit);
     return builder_finish(&builder, fabric, err);
 }

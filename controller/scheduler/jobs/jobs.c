@@ -115,8 +115,8 @@ int job_list_load(const char *text, uint64_t seed, struct job_list *list, struct
 {
     *list = (struct job_list){example_path(text), .horizon_ns = RUN_TIME_MAX_NS};
 
-    int rc = strncmp(text, PAPER_PREFIX, strlen(PAPER_PREFIX)) == 0 ? generate(seed, list, err)
-                                                                    : read_file(seed, list, err);
+    int rc =
+        starts_with(text, PAPER_PREFIX) ? generate(seed, list, err) : read_file(seed, list, err);
 
     if (rc < 0)
         return rc;

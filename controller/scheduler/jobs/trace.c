@@ -12,7 +12,6 @@
 #include "controller/scheduler/jobs/job_readers.h"
 
 #define TITLE_ROWS_MAX 32
-#define NO_COLUMN UINT32_MAX
 #define MODEL_NAME_MAX 64
 /* The year 2200, as a date. */
 #define SECONDS_MAX 7.3e9

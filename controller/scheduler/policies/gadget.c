@@ -147,7 +147,7 @@ static void keep_best_try(struct rounding *rounding, double relaxed_gain, struct
                 program_grant(rounding->program, rounding->mappings[i].column, trial);
         fill(rounding, trial);
         if (allocation_gain(trial) > allocation_gain(best))
-            allocation_swap(best, trial);
+            SWAP(*best, *trial);
         if (allocation_gain(best) >= GOOD_ENOUGH * relaxed_gain)
             return;
     }

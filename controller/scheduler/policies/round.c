@@ -46,14 +46,6 @@ void allocation_clear(struct allocation *allocation)
         allocation->grants[i].offer = NULL;
 }
 
-void allocation_swap(struct allocation *a, struct allocation *b)
-{
-    struct allocation held = *a;
-
-    *a = *b;
-    *b = held;
-}
-
 double allocation_gain(const struct allocation *allocation)
 {
     double gain = 0;
@@ -134,7 +126,7 @@ int allocation_settle(struct allocation *allocation, struct error *err)
 
     settled.relaxed_gain = allocation->relaxed_gain;
     if (rc == 0 && grant_again(allocation, &settled))
-        allocation_swap(allocation, &settled);
+        SWAP(*allocation, settled);
     allocation_free(&settled);
     return rc;
 }

@@ -44,7 +44,6 @@ struct allocation {
 int allocation_init(struct allocation *allocation, const struct round *round, struct error *err);
 void allocation_free(struct allocation *allocation);
 void allocation_clear(struct allocation *allocation);
-void allocation_swap(struct allocation *a, struct allocation *b);
 double allocation_gain(const struct allocation *allocation);
 
 /*

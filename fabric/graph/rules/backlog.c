@@ -154,11 +154,8 @@ static void join_parts(struct choice *choice)
         if (last && part_of(choice, links[i].from) == part_of(choice, links[last].from))
             continue;
         if (last) {
-            uint32_t end = links[i].to;
-
-            choice->hosts[part_of(choice, end)].part = part_of(choice, links[last].to);
-            links[i].to = links[last].to;
-            links[last].to = end;
+            choice->hosts[part_of(choice, links[i].to)].part = part_of(choice, links[last].to);
+            SWAP(links[i].to, links[last].to);
         }
         last = i;
     }

@@ -6,7 +6,7 @@
 /* Collectives round to whole elements, so a phase may carry a little less than was planned. */
 #define PHASE_SHARE_ENOUGH 0.9999
 
-int rule_choose_listed(const struct rule_view *view, struct circuit *circuits)
+static int choose_listed(const struct rule_view *view, struct circuit *circuits)
 {
     const struct fabric *wiring = calendar_slot(view->fabric->calendar, view->slot)->wiring;
 
@@ -20,7 +20,7 @@ const struct change_rule calendar_rule = {
     .repeats = true,
     .darks_per_slot = 10,
     .least_slot_ns = 100 * NS_PER_US,
-    .choose = rule_choose_listed,
+    .choose = choose_listed,
 };
 
 static bool phase_is_over(const struct rule_view *view)
@@ -35,6 +35,6 @@ const struct change_rule phase_rule = {
     .takes_wirings = true,
     .darks_per_slot = 10,
     .least_slot_ns = 100 * NS_PER_US,
-    .choose = rule_choose_listed,
+    .choose = choose_listed,
     .is_over = phase_is_over,
 };

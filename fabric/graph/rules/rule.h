@@ -39,7 +39,4 @@ extern const struct change_rule calendar_rule;
 extern const struct change_rule backlog_rule;
 extern const struct change_rule phase_rule;
 
-/* A `choose` that gives the listed wirings in turn. */
-int rule_choose_listed(const struct rule_view *view, struct circuit *circuits);
-
 #endif

@@ -189,7 +189,7 @@ Test(memory_plan, stripes_follow_the_links_of_a_dgx_1)
         cr_assert_eq(stripes.loans[i].lender, 7 - i);
         cr_assert_float_eq((double)stripes.loans[i].bytes, i ? 93388800 : 186777600, 2);
     }
-    lenders.list[0].room_bytes = 1000;
+    lenders.list[0].spare_bytes = 1000;
     stripes = stripes_cut(&bench.costed, &lenders, LAYER_KEPT_BYTES);
     cr_assert_eq(stripes.loans[0].bytes, 1000);
     cr_assert_eq(stripes.loans[1].bytes + stripes.loans[2].bytes, LAYER_KEPT_BYTES - 1000);

@@ -63,9 +63,8 @@ static enum likeness likeness_of(const char *path, const char *name, const char 
     if (!name_ends_with(name, ".json") || stat(path, &status) != 0 ||
         status.st_size > FOUND_BYTES_MAX)
         return LIKE_NOTHING;
-    if (strncmp(name, prefix, strlen(prefix)) == 0 &&
-        (strcmp(name + strlen(prefix), ".json") == 0 ||
-         strcmp(name + strlen(prefix), CHAKRA_GROUPS_END) == 0))
+    if (starts_with(name, prefix) && (strcmp(name + strlen(prefix), ".json") == 0 ||
+                                      strcmp(name + strlen(prefix), CHAKRA_GROUPS_END) == 0))
         return LIKE_THE_SET;
     /* That is the file of another set that Weft wrote. */
     if (name_ends_with(name, CHAKRA_GROUPS_END))

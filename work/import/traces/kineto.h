@@ -53,7 +53,7 @@ struct comm_call {
     uint32_t dtype;
 };
 
-enum op_kind {
+enum stream_op_kind {
     OP_KERNEL,
     OP_COPY,
     OP_BLOCKING_COPY, /* to pageable memory, which its launch waits for */
@@ -65,7 +65,7 @@ enum op_kind {
 struct stream_op {
     struct span span;
     uint64_t correlation;
-    enum op_kind kind;
+    enum stream_op_kind kind;
     uint32_t stream_name;
     uint32_t label;
     uint32_t own_call;                 /* among `kernel_calls`; NO_NUMBER if it tells of none */

@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "base/hash_text.h"
+#include "base/text/scan.h"
 #include "work/import/traces/kineto_json.h"
 
 #define LABEL_BYTES 96
@@ -83,11 +84,6 @@ static struct bare_name bare(const char *name)
         if (isalnum((unsigned char)*name))
             kept.text[length++] = (char)tolower((unsigned char)*name);
     return kept;
-}
-
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
 }
 
 static void read_size(const struct kineto *kineto, const char *dtype, double elements,

@@ -192,11 +192,6 @@ static void wait_by(struct streams *streams, struct waiter *waiter, struct rule 
     }
 }
 
-static int compare_numbers(const void *a, const void *b)
-{
-    return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
-}
-
 struct wait_list streams_waits_of_op(struct streams *streams, uint32_t op, int64_t origin)
 {
     const struct stream_op *ops = streams->kineto->ops.items;
@@ -206,7 +201,7 @@ struct wait_list streams_waits_of_op(struct streams *streams, uint32_t op, int64
     const uint32_t *first = streams->ops + streams->first_op[waiter.number];
     const uint32_t *at =
         bsearch(&op, first, streams->first_op[waiter.number + 1] - streams->first_op[waiter.number],
-                sizeof(*at), compare_numbers);
+                sizeof(*at), compare_uint32);
     bool has_previous = at && at > first;
     int64_t issued = streams->issued[op];
     int64_t ordered =

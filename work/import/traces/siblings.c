@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 
 #include "base/array.h"
+#include "base/text/scan.h"
 
-#define DIGITS "0123456789"
 #define PACKED_END ".gz"
 
 static bool add_if_regular(struct siblings *siblings, const char *folder, const char *name)
@@ -60,7 +60,8 @@ static bool ends_with(const char *name, size_t length, const char *end)
     return length >= strlen(end) && strncmp(name + length - strlen(end), end, strlen(end)) == 0;
 }
 
-size_t name_length(const char *name)
+/* Less any ".gz". */
+static size_t name_length(const char *name)
 {
     size_t length = strlen(name);
 

@@ -16,8 +16,7 @@ struct siblings {
 int siblings_list(const char *path, struct siblings *siblings, struct error *err);
 void siblings_free(struct siblings *siblings);
 
-/* Of a name, less any ".gz". */
-size_t name_length(const char *name);
+/* Less any ".gz". */
 bool name_ends_with(const char *name, const char *end);
 
 /* How two names differ if only in their numbers, whether or not one ends in ".gz". */

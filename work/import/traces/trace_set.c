@@ -50,7 +50,7 @@ int trace_set_add_rank(struct trace_set *set, uint32_t rank, const char *path, s
     return trace_set_fault(set, err);
 }
 
-static bool has_room(struct trace_set *set, bool has_memory)
+static bool can_add(struct trace_set *set, bool has_memory)
 {
     if (!has_memory)
         set->failure = error_no_memory(&set->fault);
@@ -65,7 +65,7 @@ uint32_t trace_add_node(struct trace_set *set, struct work_node node)
 {
     struct rank_trace *trace = &set->traces[set->count - 1];
 
-    if (!has_room(set, ARRAY_RESERVE(trace->nodes, trace->node_capacity, trace->node_count + 1UL)))
+    if (!can_add(set, ARRAY_RESERVE(trace->nodes, trace->node_capacity, trace->node_count + 1UL)))
         return NO_NODE;
     set->node_count++;
     trace->nodes[trace->node_count] = node;
@@ -77,7 +77,7 @@ void trace_add_wait(struct trace_set *set, uint32_t node, uint32_t awaited)
     struct rank_trace *trace = &set->traces[set->count - 1];
 
     if (node == NO_NODE || awaited == NO_NODE ||
-        !has_room(set, ARRAY_RESERVE(trace->waits, trace->wait_capacity, trace->wait_count + 1)))
+        !can_add(set, ARRAY_RESERVE(trace->waits, trace->wait_capacity, trace->wait_count + 1)))
         return;
     set->wait_count++;
     trace->waits[trace->wait_count++] = (struct trace_wait){node, awaited};
