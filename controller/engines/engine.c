@@ -72,8 +72,9 @@ int engine_measure(struct engine *engine, const struct work *work, struct measur
     return rc < 0 ? rc : engine->ops->measure(engine, work, measurement, err);
 }
 
-int engine_time(struct engine *engine, struct work_context *context, const struct work_spec *spec,
-                struct measurement *measurement, struct error *err)
+int engine_time(struct engine *engine, struct work_context *context,
+                const struct collective_spec *spec, struct measurement *measurement,
+                struct error *err)
 {
     struct work work;
     int rc = work_prepare(context, spec, &work, err);

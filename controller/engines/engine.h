@@ -105,8 +105,9 @@ int engine_measure(struct engine *engine, const struct work *work, struct measur
                    struct error *err);
 
 /* The same for work that is needed no further. */
-int engine_time(struct engine *engine, struct work_context *context, const struct work_spec *spec,
-                struct measurement *measurement, struct error *err);
+int engine_time(struct engine *engine, struct work_context *context,
+                const struct collective_spec *spec, struct measurement *measurement,
+                struct error *err);
 
 void engine_close(struct engine *engine);
 

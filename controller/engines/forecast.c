@@ -85,7 +85,7 @@ static double least_time_s(const struct fabric *fabric, const struct work_graph 
 
 struct forecast forecast_work(const struct engine *engine, const struct fabric *fabric,
                               struct path_lengths paths, const struct work_graph *graph,
-                              const struct work_spec *spec)
+                              const struct collective_spec *spec)
 {
     const struct engine_options *options = &engine->options;
     double ranks = fabric->hosts;

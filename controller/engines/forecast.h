@@ -23,7 +23,7 @@ struct path_lengths forecast_paths(const struct fabric *fabric);
 /* With no @p graph, the work is the spec's collective. */
 struct forecast forecast_work(const struct engine *engine, const struct fabric *fabric,
                               struct path_lengths paths, const struct work_graph *graph,
-                              const struct work_spec *spec);
+                              const struct collective_spec *spec);
 
 /* Refuses what is sure not to fit in this machine's memory, and names the way out. */
 int forecast_require_memory(struct forecast forecast, struct error *err);

@@ -33,7 +33,8 @@ void live_job_stop(struct live_job *job)
     *job = (struct live_job){0};
 }
 
-void live_job_prepare(struct live_job *job, const struct work_spec *spec, uint64_t chain_crossings)
+void live_job_prepare(struct live_job *job, const struct collective_spec *spec,
+                      uint64_t chain_crossings)
 {
     job->chain_crossings = chain_crossings;
     rank_group_send(&job->group, (struct request){REQUEST_PREPARE, .spec = *spec});

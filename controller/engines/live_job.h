@@ -41,7 +41,8 @@ int live_job_start(struct live_job *job, struct panel_driver *panel, struct rank
 void live_job_stop(struct live_job *job);
 
 /* Each of these starts something in a job that is idle. An iteration has the panel's dilation. */
-void live_job_prepare(struct live_job *job, const struct work_spec *spec, uint64_t chain_crossings);
+void live_job_prepare(struct live_job *job, const struct collective_spec *spec,
+                      uint64_t chain_crossings);
 void live_job_iterate(struct live_job *job);
 
 /* Moves on as far as it can within @p wait_ms, and returns 1 once the job is idle. */

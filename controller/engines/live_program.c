@@ -16,7 +16,7 @@
 static int price_recording(const struct program_run *recording, struct work_context *context,
                            enum algo algo, struct price *price, double *bound_ns, struct error *err)
 {
-    const struct work_spec spec = {COLLECTIVE_ALLREDUCE, algo, WEFT_FLOAT, WEFT_SUM};
+    const struct collective_spec spec = {COLLECTIVE_ALLREDUCE, algo, WEFT_FLOAT, WEFT_SUM};
     struct work work;
 
     context->graph = recording->graph;

@@ -7,7 +7,7 @@
 
 struct phase_request {
     const struct work_graph *graph; /* NULL if there is no work to go by */
-    struct work_spec spec;
+    struct collective_spec spec;
     struct host_costs costs;
     uint64_t seed;
 };

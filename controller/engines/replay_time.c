@@ -5,7 +5,7 @@
 int replay_time(const struct fabric *fabric, const struct traffic *traffic, double *ns,
                 struct error *err)
 {
-    const struct work_spec spec = {COLLECTIVE_ALLREDUCE, ALGO_AUTO, WEFT_FLOAT, WEFT_SUM};
+    const struct collective_spec spec = {COLLECTIVE_ALLREDUCE, ALGO_AUTO, WEFT_FLOAT, WEFT_SUM};
     struct price price;
     struct work_graph *made = traffic->work ? NULL : work_from_traffic(traffic);
     int rc = made ? work_graph_finish(made, err) : traffic->work ? 0 : error_no_memory(err);

@@ -42,7 +42,7 @@ struct request {
     enum request_kind kind;
     size_t length; /* of the bytes that follow */
     uint32_t host;
-    struct work_spec spec;
+    struct collective_spec spec;
     uint64_t salt;
     double dilation;
     int64_t start_at;

@@ -58,7 +58,7 @@ int work_require_memory(const struct work *work, struct buffer_sizes *sizes, str
 
 /* What the flow model says of a graph; @p sizes may be NULL. After success, call price_free(). */
 int graph_price(const struct fabric *fabric, const struct work_graph *graph,
-                const struct work_spec *spec, struct price *price, struct buffer_sizes *sizes,
+                const struct collective_spec *spec, struct price *price, struct buffer_sizes *sizes,
                 struct error *err);
 
 #endif

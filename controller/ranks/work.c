@@ -63,8 +63,8 @@ static int take_graph(struct work *work, struct error *err)
     return 0;
 }
 
-int work_prepare(struct work_context *context, const struct work_spec *spec, struct work *work,
-                 struct error *err)
+int work_prepare(struct work_context *context, const struct collective_spec *spec,
+                 struct work *work, struct error *err)
 {
     *work =
         (struct work){context,

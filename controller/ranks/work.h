@@ -10,7 +10,7 @@
  * How collectives run and, where the context has no graph, the one collective of all hosts that a
  * graph is made of. Plain data, so that it can be handed to a rank's process.
  */
-struct work_spec {
+struct collective_spec {
     enum collective collective;
     enum algo algo;
     enum weft_dtype type;
@@ -34,7 +34,7 @@ void work_context_close(struct work_context *context);
 
 struct work {
     struct work_context *context;
-    struct work_spec spec;
+    struct collective_spec spec;
     struct work_method method;
     const struct work_graph *graph; /* the context's, or else `made` */
     struct work_graph *made;
@@ -45,8 +45,8 @@ struct work {
 };
 
 /* work_free() is safe after any result. */
-int work_prepare(struct work_context *context, const struct work_spec *spec, struct work *work,
-                 struct error *err);
+int work_prepare(struct work_context *context, const struct collective_spec *spec,
+                 struct work *work, struct error *err);
 void work_free(struct work *work);
 
 /* Once it has been timed, the algorithm that ran: "mixed" if its calls differ. NULL if none was

@@ -57,7 +57,8 @@ static int measure(struct contention *contention, struct engine *engine,
                    const struct work_graph *graph, struct measurement *measurement,
                    struct error *err)
 {
-    const struct work_spec spec = {COLLECTIVE_ALLREDUCE, contention->algo, WEFT_FLOAT, WEFT_SUM};
+    const struct collective_spec spec = {COLLECTIVE_ALLREDUCE, contention->algo, WEFT_FLOAT,
+                                         WEFT_SUM};
 
     contention->context.graph = graph;
 

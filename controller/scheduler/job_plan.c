@@ -181,7 +181,7 @@ int job_plan_find(struct plan_cache *plan_cache, const struct job *job, const st
     if (!made)
         return error_no_memory(err);
 
-    made->spec = (struct work_spec){
+    made->spec = (struct collective_spec){
         COLLECTIVE_ALLREDUCE, shape->ports ? plan_cache->algo : ALGO_AUTO, WEFT_FLOAT, WEFT_SUM};
 
     int rc = make_job_plan(plan_cache, &(struct job_plan_request){job, *shape, hosts}, made, err);

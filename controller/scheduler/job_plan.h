@@ -16,7 +16,7 @@
 struct job_plan {
     const struct fabric *shard;    /* of its ranks, one to a host */
     const struct work_graph *work; /* shrunk; NULL for a job with no model */
-    struct work_spec spec;         /* how its all-reduces run */
+    struct collective_spec spec;   /* how its all-reduces run */
     uint64_t batch;                /* samples in an iteration */
     double iteration_ns;           /* modelled */
     const char *refusal;           /* why the job cannot run at this shape */

@@ -121,7 +121,7 @@ static int patch(struct replay *replay, const struct layout *layout, struct repa
 /* Gives the median of the engine's iterations, at full size. */
 static int measure(struct replay *replay, enum algo algo, struct epoch *epoch, struct error *err)
 {
-    const struct work_spec spec = {COLLECTIVE_ALLREDUCE, algo, WEFT_FLOAT, WEFT_SUM};
+    const struct collective_spec spec = {COLLECTIVE_ALLREDUCE, algo, WEFT_FLOAT, WEFT_SUM};
     uint32_t count = replay->engine.options.iterations;
     struct measurement measurement = {0};
     int rc = engine_time(&replay->engine, &replay->context, &spec, &measurement, err);

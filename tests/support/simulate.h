@@ -6,7 +6,7 @@
 
 struct sim_case {
     const struct fabric *fabric;
-    struct work_spec spec;
+    struct collective_spec spec;
     const struct traffic *traffic;
     struct host_costs costs;
     struct sim_faults faults;

@@ -49,7 +49,7 @@ static inline const struct bench_case *bench_case_of(const struct bench *bench, 
     return &bench->cases[cell / bench_cells_per_case(bench)];
 }
 
-struct work_spec bench_spec_of(const struct bench *bench, size_t cell);
+struct collective_spec bench_spec_of(const struct bench *bench, size_t cell);
 
 /*
  * Gives a new object with the cell's `row`, whether it `blames_input`, and its part of the `page`

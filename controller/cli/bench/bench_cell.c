@@ -16,10 +16,10 @@
 /* Past this many loads on one fabric, the page has only those of the largest size. */
 #define PAGE_LOADS_MAX 65536
 
-struct work_spec bench_spec_of(const struct bench *bench, size_t cell)
+struct collective_spec bench_spec_of(const struct bench *bench, size_t cell)
 {
     const struct bench_options *options = &bench->options;
-    struct work_spec spec = options->spec;
+    struct collective_spec spec = options->spec;
 
     spec.bytes = options->sizes.bytes[cell / options->algos.count % options->sizes.count];
     spec.algo = options->algos.algos[cell % options->algos.count];
@@ -140,7 +140,7 @@ static json_t *run_cell(struct bench *bench, size_t cell, const char *given_fail
 {
     struct bench_options *options = &bench->options;
     const struct bench_case *at = bench_case_of(bench, cell);
-    const struct work_spec spec = bench_spec_of(bench, cell);
+    const struct collective_spec spec = bench_spec_of(bench, cell);
     struct work_context *context = &bench->open.context;
     struct engine *engine = &options->engine;
     struct error failure;
@@ -204,7 +204,7 @@ json_t *bench_cell_run(struct bench *bench, size_t cell, const char *failure)
 {
     const struct bench_options *options = &bench->options;
     const struct bench_case *at = bench_case_of(bench, cell);
-    const struct work_spec spec = bench_spec_of(bench, cell);
+    const struct collective_spec spec = bench_spec_of(bench, cell);
     bool has_size = !bench->graph && !options->program.command;
 
     if (at->error)

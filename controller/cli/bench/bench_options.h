@@ -28,7 +28,7 @@ struct bench_options {
     struct engine engine;
     struct host_costs costs;
     struct fault_list faults;
-    struct work_spec spec; /* its algorithm and size come from the lists */
+    struct collective_spec spec; /* its algorithm and size come from the lists */
     bool names_collective;
     struct algo_list algos;
     struct size_list sizes;

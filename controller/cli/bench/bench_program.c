@@ -143,7 +143,7 @@ int bench_program_measure(struct bench_options *options, const struct program_ru
 {
     struct engine *engine = &options->engine;
     struct work_context *context = work->context;
-    const struct work_spec spec = work->spec;
+    const struct collective_spec spec = work->spec;
     const struct program_method method = {spec.algo, options->compute_scale, .is_timed = true};
     int rc = 0;
 

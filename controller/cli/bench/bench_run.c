@@ -68,7 +68,7 @@ static void print_header(const struct session *session)
 {
     const struct bench *bench = session->bench;
     const struct bench_options *options = &bench->options;
-    const struct work_spec *spec = &options->spec;
+    const struct collective_spec *spec = &options->spec;
     char subject[PATH_MAX];
 
     if (options->program.command)
@@ -275,7 +275,7 @@ static int forecast_cells(struct bench *bench, struct error *err)
             continue;
 
         const struct fabric *fabric = bench->fabrics[at->fabric];
-        const struct work_spec spec = bench_spec_of(bench, cell);
+        const struct collective_spec spec = bench_spec_of(bench, cell);
         const struct program_run *recording =
             bench_program_recording(bench->fabrics, bench->recordings, at->fabric);
 

@@ -24,7 +24,7 @@ struct rank {
 
 /* Each of these answers the request of its name. These five are in replay.c. */
 int rank_join(struct rank *rank, struct error *err);
-int rank_prepare(struct rank *rank, const struct work_spec *spec, struct error *err);
+int rank_prepare(struct rank *rank, const struct collective_spec *spec, struct error *err);
 void rank_fill(struct rank *rank, const struct request *request);
 int rank_run(struct rank *rank, int64_t start_at, struct error *err);
 int rank_check(struct rank *rank, struct error *err);

@@ -42,7 +42,7 @@ int rank_join(struct rank *rank, struct error *err)
     return rc < 0 ? rc : runtime_start(&rank->environment.runtime, &rank->runtime, err);
 }
 
-int rank_prepare(struct rank *rank, const struct work_spec *spec, struct error *err)
+int rank_prepare(struct rank *rank, const struct collective_spec *spec, struct error *err)
 {
     rank_work_free(&rank->rank_work);
     work_free(&rank->work);

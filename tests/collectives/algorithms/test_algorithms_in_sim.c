@@ -43,12 +43,13 @@ static struct times allreduce(const char *spec, enum algo algo, uint64_t bytes)
 {
     struct fabric *fabric = load_fabric(spec);
     struct work_context context = {fabric};
-    struct work_spec work_spec = {COLLECTIVE_ALLREDUCE, algo, WEFT_FLOAT, WEFT_SUM, bytes};
+    struct collective_spec collective_spec = {COLLECTIVE_ALLREDUCE, algo, WEFT_FLOAT, WEFT_SUM,
+                                              bytes};
     struct work work;
     struct error err;
 
     assert_ok(work_context_open(&context, &err), err);
-    assert_ok(work_prepare(&context, &work_spec, &work, &err), err);
+    assert_ok(work_prepare(&context, &collective_spec, &work, &err), err);
 
     struct times times = time_work(&work);
 

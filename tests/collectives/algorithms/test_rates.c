@@ -6,13 +6,13 @@
 #define MIB (UINT64_C(1) << 20)
 #define SLOW_BPS UINT64_C(10000000000)
 
-static struct work_spec spec_of(enum collective collective, enum algo algo, uint64_t bytes)
+static struct collective_spec spec_of(enum collective collective, enum algo algo, uint64_t bytes)
 {
-    return (struct work_spec){collective, algo, WEFT_FLOAT, WEFT_SUM, bytes};
+    return (struct collective_spec){collective, algo, WEFT_FLOAT, WEFT_SUM, bytes};
 }
 
 /* Frees the fabric. */
-static double model_ns(struct fabric *fabric, struct work_spec spec)
+static double model_ns(struct fabric *fabric, struct collective_spec spec)
 {
     struct work_context context = {fabric};
     struct work work;
@@ -33,7 +33,7 @@ static double model_ns(struct fabric *fabric, struct work_spec spec)
 }
 
 /* Frees the fabric. */
-static double sim_ns(struct fabric *fabric, struct work_spec spec)
+static double sim_ns(struct fabric *fabric, struct collective_spec spec)
 {
     struct sim_outcome outcome = simulate(&(struct sim_case){fabric, spec});
 
@@ -69,7 +69,7 @@ static struct fabric *with_first_link(const char *spec, uint64_t rate_bps)
 Test(rates, a_slow_switch_beside_a_ring_slows_no_alltoall)
 {
     const char *links = "";
-    struct work_spec spec = spec_of(COLLECTIVE_ALLTOALL, ALGO_AUTO, 14 * MIB);
+    struct collective_spec spec = spec_of(COLLECTIVE_ALLTOALL, ALGO_AUTO, 14 * MIB);
 
     for (uint32_t host = 0; host < 7; host++)
         links = format_text("%s  - h%u -- h%u\n  - {link: h%u -- s0, rate: 10G}\n", links, host,
@@ -85,7 +85,7 @@ Test(rates, a_slow_switch_beside_a_ring_slows_no_alltoall)
 Test(rates, a_slow_link_is_no_worse_than_none)
 {
     const char *const fabric = "circulant:10:1,3";
-    const struct work_spec specs[] = {
+    const struct collective_spec specs[] = {
         spec_of(COLLECTIVE_SENDRECV, ALGO_AUTO, 16 * MIB),
         spec_of(COLLECTIVE_ALLREDUCE, ALGO_BFB, 16 * MIB),
         spec_of(COLLECTIVE_ALLREDUCE, ALGO_MULTIRING, 16 * MIB),
@@ -102,7 +102,7 @@ Test(rates, a_slow_link_is_no_worse_than_none)
 
 Test(rates, one_slow_link_among_1024_hosts_costs_under_a_quarter)
 {
-    struct work_spec spec = spec_of(COLLECTIVE_ALLREDUCE, ALGO_AUTO, 1024 * MIB);
+    struct collective_spec spec = spec_of(COLLECTIVE_ALLREDUCE, ALGO_AUTO, 1024 * MIB);
     double slow_ns = model_ns(with_first_link("topoopt:1024", SLOW_BPS), spec);
 
     cr_assert_leq(slow_ns, model_ns(with_first_link("topoopt:1024", 0), spec));
@@ -111,7 +111,7 @@ Test(rates, one_slow_link_among_1024_hosts_costs_under_a_quarter)
 
 Test(rates, a_second_port_nearly_halves_a_broadcast)
 {
-    struct work_spec spec = spec_of(COLLECTIVE_BROADCAST, ALGO_AUTO, 16 * MIB);
+    struct collective_spec spec = spec_of(COLLECTIVE_BROADCAST, ALGO_AUTO, 16 * MIB);
 
     cr_assert_leq(sim_ns(load_fabric("fattree:16@degree=2"), spec),
                   0.6 * sim_ns(load_fabric("fattree:16"), spec));
@@ -120,7 +120,7 @@ Test(rates, a_second_port_nearly_halves_a_broadcast)
 /* The second is the first on which bfb has more transfers than `auto` prices unasked. */
 Test(rates, auto_has_no_step_where_a_candidate_grows_costly)
 {
-    struct work_spec spec = spec_of(COLLECTIVE_ALLREDUCE, ALGO_AUTO, MIB);
+    struct collective_spec spec = spec_of(COLLECTIVE_ALLREDUCE, ALGO_AUTO, MIB);
 
     cr_assert_float_eq(model_ns(load_fabric("topoopt:363"), spec) /
                            model_ns(load_fabric("topoopt:362"), spec),

@@ -28,9 +28,11 @@ static struct work_graph *pipeline(void)
     return finished(activities_close(&list));
 }
 
-static const struct work_spec by_ring = {COLLECTIVE_ALLREDUCE, ALGO_RING, WEFT_FLOAT, WEFT_SUM};
+static const struct collective_spec by_ring = {COLLECTIVE_ALLREDUCE, ALGO_RING, WEFT_FLOAT,
+                                               WEFT_SUM};
 
-static double replay_on(const char *spec, const struct work_graph *graph, struct work_spec method)
+static double replay_on(const char *spec, const struct work_graph *graph,
+                        struct collective_spec method)
 {
     struct fabric *fabric = load_fabric(spec);
     struct sim_outcome outcome =
@@ -152,7 +154,8 @@ Test(replay, every_collective_is_right_on_groups_that_others_relay_for)
     finished(graph);
     for (size_t i = 0; i < ARRAY_SIZE(fabrics); i++)
         for (enum algo algo = ALGO_AUTO; algo <= ALGO_BFB; algo++)
-            replay_on(fabrics[i], graph, (struct work_spec){.algo = algo, WEFT_FLOAT, WEFT_SUM});
+            replay_on(fabrics[i], graph,
+                      (struct collective_spec){.algo = algo, WEFT_FLOAT, WEFT_SUM});
     work_graph_free(graph);
 }
 

@@ -160,7 +160,7 @@ Test(sim_properties, every_collective_and_algorithm_from_1_to_17_ranks)
         const uint64_t counts[] = {0, 1, ranks - 1, 251, ranks % 4 == 1 ? 4999 : 13};
         struct fabric *fabric = load_fabric(format_text("topoopt:%u", ranks));
         struct sim_case wanted = {fabric, .check = true};
-        struct work_spec *spec = &wanted.spec;
+        struct collective_spec *spec = &wanted.spec;
         uint32_t turn = ranks;
 
         for (spec->collective = 0; spec->collective < COLLECTIVE_COUNT; spec->collective++) {
