@@ -43,6 +43,14 @@ static inline int text_require(const char *path, const char *bytes, size_t lengt
     return 0;
 }
 
+/* Steps past blanks, blank lines and # comments. */
+static inline const char *text_skip_comments(const char *text)
+{
+    for (text += strspn(text, " \t\r\n"); *text == '#'; text += strspn(text, " \t\r\n"))
+        text += strcspn(text, "\r\n");
+    return text;
+}
+
 /* JSON has no comments, but one that starts with a comment should be told so. */
 static inline bool text_is_json(const char *text)
 {

@@ -87,7 +87,7 @@ static const char *find_separators(struct edge_rows *rows, char *line)
         uint32_t count = 0;
 
         /* Only a line that starts with a word can be headings. */
-        if (!strchr("0123456789", *line))
+        if (!strchr(DIGITS, *line))
             snprintf(copy, sizeof(copy), "%s", line);
         for (char *rest = copy; rest && *rest && count < EDGE_CELLS_MAX;)
             cells[count++] = strsep(&rest, "\t");

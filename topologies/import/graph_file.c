@@ -8,16 +8,6 @@
 
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_-\"'"
 
-static const char *skip_comments(const char *text)
-{
-    for (;;) {
-        text += strspn(text, " \t\r\n");
-        if (*text != '#')
-            return text;
-        text += strcspn(text, "\r\n");
-    }
-}
-
 static bool is_dot(const char *start)
 {
     static const char *const openings[] = {"graph", "digraph", "strict"};
@@ -34,8 +24,8 @@ static bool is_gml(const char *start)
 {
     while (strncasecmp(start, "Creator", strlen("Creator")) == 0 ||
            strncasecmp(start, "Version", strlen("Version")) == 0)
-        start = skip_comments(start + strcspn(start, "\r\n"));
-    return starts_with(start, "graph") && *skip_comments(start + strlen("graph")) == '[';
+        start = text_skip_comments(start + strcspn(start, "\r\n"));
+    return starts_with(start, "graph") && *text_skip_comments(start + strlen("graph")) == '[';
 }
 
 static bool has_yaml_key(const char *text)
@@ -70,7 +60,7 @@ static int refuse_node_link(const char *path, char *text, const struct fabric_se
 /* NULL for Weft's own file. */
 static graph_parse_fn *find_format(const char *path, const char *text)
 {
-    const char *start = skip_comments(text);
+    const char *start = text_skip_comments(text);
 
     if (*start == '<' || is_gml(start))
         return gml_parse;

@@ -97,7 +97,8 @@ static int read_counts(struct reader *reader, struct error *err)
         return -EINVAL;
     reader->switches += nvswitches;
     if (reader->nodes - reader->switches > HOSTS_MAX || reader->switches > FABRIC_SWITCHES_MAX)
-        return error_input(err, "more hosts or switches than the limit of %d", HOSTS_MAX);
+        return error_input(err, "more than the limit of %d hosts or %d switches", HOSTS_MAX,
+                           FABRIC_SWITCHES_MAX);
     if (numbers == SIMAI_COUNTS)
         note_print("%s:%u: each GPU is a host and each NVSwitch a packet switch; the %u GPUs in a "
                    "server and their type '%.20s' are not read",

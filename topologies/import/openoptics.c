@@ -19,8 +19,8 @@ struct shape {
     uint32_t highest;
 };
 
-/* Reads a line, storing up to @p room peers. Returns how many it has, and steps past it. */
-static int64_t read_row(const char **text, int32_t *peers, uint32_t room, struct shape *shape)
+/* Reads a line, storing up to @p capacity peers. Returns how many it has, and steps past it. */
+static int64_t read_row(const char **text, int32_t *peers, uint32_t capacity, struct shape *shape)
 {
     const char *at = *text + strspn(*text, SEPARATORS);
     int64_t count = 0;
@@ -36,7 +36,7 @@ static int64_t read_row(const char **text, int32_t *peers, uint32_t room, struct
             break;
         }
         shape->highest = MAX(shape->highest, (uint32_t)MAX(peer, 0));
-        if (count < room)
+        if (count < capacity)
             peers[count] = (int32_t)peer;
         at = end;
     }

@@ -10,11 +10,7 @@
 
 const char *lines_first_word(const char *text)
 {
-    const char *at = text_start(text);
-
-    for (at += strspn(at, BLANKS); *at == '#'; at += strspn(at, BLANKS))
-        at += strcspn(at, "\r\n");
-    return at;
+    return text_skip_comments(text_start(text));
 }
 
 /* @p at is just past a backslash, and is moved to the escape's last character. */

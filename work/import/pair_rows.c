@@ -159,7 +159,7 @@ static int read_row(struct reader *reader, uint32_t row, struct traffic *traffic
 /* Numbers the hosts if all are named like 3, h3 or rank3. Returns how many that makes, or 0. */
 static uint32_t number_by_names(struct reader *reader, uint32_t fabric_hosts)
 {
-    size_t stem = strcspn(reader->hosts[0].name, "0123456789");
+    size_t stem = strcspn(reader->hosts[0].name, DIGITS);
     uint32_t lowest = UINT32_MAX;
     uint32_t count = 0;
 

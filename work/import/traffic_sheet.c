@@ -79,8 +79,8 @@ static bool is_footnote(const struct traffic_sheet *table, uint32_t row)
 
     return own.filled && own.names == own.filled && !is_heading(table, own.first) &&
            !text_is_cell_error(own.first) &&
-           (own.filled == 1 ? strpbrk(own.first, " :") || !strpbrk(own.first, "0123456789")
-                            : !strpbrk(own.first, "0123456789"));
+           (own.filled == 1 ? strpbrk(own.first, " :") || !strpbrk(own.first, DIGITS)
+                            : !strpbrk(own.first, DIGITS));
 }
 
 static bool find_table(struct traffic_sheet *table, struct end_columns *ends)

@@ -195,7 +195,7 @@ static int add_group(const char *name, const json_t *list, struct trace_set *set
 int chakra_groups_resolve(json_t *groups, const char *name, struct trace_set *set,
                           struct error *err)
 {
-    size_t digits = strspn(name, "0123456789");
+    size_t digits = strspn(name, DIGITS);
     char number[32];
 
     snprintf(number, sizeof(number), "%.*s", isalpha((unsigned char)name[digits]) ? 0 : (int)digits,
