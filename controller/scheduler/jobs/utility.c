@@ -11,11 +11,8 @@ int parse_utility_kind(const char *text, void *field, struct error *err)
                                         [UTILITY_LINEAR] = "linear",
                                         [UTILITY_SIGMOID] = "sigmoid",
                                         [UTILITY_COMPLETION] = "completion"};
-    int index = parse_choice(text, names, ARRAY_SIZE(names), err);
 
-    if (index >= 0)
-        *(enum utility_kind *)field = (enum utility_kind)index;
-    return MIN(index, 0);
+    return parse_enum(text, names, ARRAY_SIZE(names), field, err);
 }
 
 /* Never takes exp() of a positive number, which could overflow. */

@@ -66,7 +66,7 @@ static int compare_sorted(const void *a, const void *b)
 
     while (at + 1 < ARRAY_SIZE(((struct sorted *)0)->key) && first[at] == second[at])
         at++;
-    return (first[at] > second[at]) - (first[at] < second[at]);
+    return COMPARE(first[at], second[at]);
 }
 
 static void add_need(struct translation *translation, uint32_t rank, uint32_t number,

@@ -278,7 +278,7 @@ static int compare_gpus(const void *a, const void *b)
     uint32_t first = ((const struct msccl_gpu *)a)->id;
     uint32_t second = ((const struct msccl_gpu *)b)->id;
 
-    return (first > second) - (first < second);
+    return COMPARE(first, second);
 }
 
 static int order_gpus(struct msccl_program *program, uint32_t declared, struct error *err)
