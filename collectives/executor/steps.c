@@ -210,6 +210,9 @@ static RARELY_CALLED void close_step(struct open_step *step)
     else
         step->chunk->last = step->earlier;
     stream->first = step->next_in_stream;
+    /* Steps were opened long ago, and a long one is soon followed in the same poll. */
+    if (step->slices > 2 && stream->first && stream->first->next_in_stream)
+        prefetch_bytes(stream->first->next_in_stream, sizeof(*step));
     step->next_in_stream = queue->executor->spare_steps;
     queue->executor->spare_steps = step;
     queue->open_steps--;

@@ -38,24 +38,52 @@ struct link {
 void link_configure(struct link *link, uint64_t rate_bps, int64_t latency_ns, uint32_t mtu,
                     struct pace pace);
 
-/* Takes link time for @p bytes on the wire. An idle link has saved nothing up. */
-static inline void link_take(struct link *link, int64_t now, uint32_t bytes)
+/* How long some bytes are on the wire. */
+struct link_time {
+    int64_t ns;
+    uint64_t fraction;
+};
+
+static inline struct link_time link_time(const struct link *link, uint32_t bytes)
+{
+    return (struct link_time){bytes * link->ns_per_byte, (uint64_t)bytes * link->fraction_per_byte};
+}
+
+/* An idle link has saved nothing up. */
+static inline void link_start(struct link *link, int64_t now)
 {
     if (link->free_at < now) {
         link->free_at = now;
         link->free_fraction = 0;
     }
-    uint64_t fraction = link->free_fraction + (uint64_t)bytes * link->fraction_per_byte;
+}
 
-    link->free_at += bytes * link->ns_per_byte + (int64_t)(fraction >> 32);
+static inline void link_add(struct link *link, struct link_time time)
+{
+    uint64_t fraction = link->free_fraction + time.fraction;
+
+    link->free_at += time.ns + (int64_t)(fraction >> 32);
     link->free_fraction = (uint32_t)fraction;
+}
+
+/* When the last frame that it took is due. */
+static inline int64_t link_due(const struct link *link)
+{
+    return link->free_at + (link->free_fraction != 0) + link->latency_ns;
+}
+
+/* Takes link time for @p bytes on the wire. */
+static inline void link_take(struct link *link, int64_t now, uint32_t bytes)
+{
+    link_start(link, now);
+    link_add(link, link_time(link, bytes));
 }
 
 /* Takes link time for a frame and returns when it is due. */
 static inline int64_t link_stamp(struct link *link, int64_t now, uint32_t length)
 {
     link_take(link, now, wire_bytes(length));
-    return link->free_at + (link->free_fraction != 0) + link->latency_ns;
+    return link_due(link);
 }
 
 static inline bool link_has_room(const struct link *link, int64_t now)

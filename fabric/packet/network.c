@@ -99,21 +99,29 @@ static ALWAYS_INLINE uint32_t enter(struct network *network, struct pipe *pipe, 
                                     const uint32_t *lengths, uint32_t count, int64_t now)
 {
     uint32_t longest = longest_frame(network);
-    /* A copy, which the stores in the loop cannot be taken to change. */
+    /* Copies, which the stores in the loop cannot be taken to change. */
     struct link link = pipe->link;
+    struct queued_frame *queue = pipe->queue;
+    uint32_t mask = pipe->capacity - 1;
+    uint32_t tail = pipe->head + pipe->count;
     int64_t last_due = pipe->last_due;
     uint64_t bytes = 0;
     uint32_t entered = 0;
 
-    for (; entered < count && is_sound(lengths[entered], longest); entered++) {
+    while (entered < count && is_sound(lengths[entered], longest)) {
         uint32_t length = lengths[entered];
-        int64_t due = link_stamp(&link, now, length);
+        uint32_t first = entered;
+        struct link_time time = link_time(&link, wire_bytes(length));
 
-        /* A latency that was just lowered must not let a frame overtake. */
-        last_due = MAX(last_due, due);
-        *queued_at(pipe, pipe->count + entered) =
-            (struct queued_frame){frames[entered], last_due, length};
-        bytes += length;
+        link_start(&link, now);
+        do {
+            link_add(&link, time);
+            /* A latency that was just lowered must not let a frame overtake. */
+            last_due = MAX(last_due, link_due(&link));
+            queue[(tail + entered) & mask] =
+                (struct queued_frame){frames[entered], last_due, length};
+        } while (++entered < count && lengths[entered] == length);
+        bytes += (uint64_t)(entered - first) * length;
     }
     prefetch_line(queued_at(pipe, pipe->count + entered + 1));
     pipe->link.free_at = link.free_at;
@@ -271,16 +279,17 @@ static inline struct burst first_frames(const struct pipe *pipe, uint32_t count)
 /* Stores up to NETWORK_BURST frames, and leaves them on the circuit. */
 static inline struct burst due_frames(const struct pipe *pipe, int64_t now, void **restrict frames)
 {
+    const struct queued_frame *queued = queued_at(pipe, 0);
+    const struct queued_frame *queue = pipe->queue;
+    const struct queued_frame *end = queue + pipe->capacity;
     uint32_t most = MIN(pipe->count, NETWORK_BURST);
     struct burst burst = {0};
 
-    while (burst.frames < most) {
-        const struct queued_frame *queued = queued_at(pipe, burst.frames);
-
-        if (queued->due > now)
-            break;
+    while (burst.frames < most && queued->due <= now) {
         frames[burst.frames] = queued->frame;
         burst_add(&burst, queued);
+        if (++queued == end)
+            queued = queue;
     }
     return burst;
 }
@@ -412,7 +421,7 @@ uint32_t network_collect(struct network *network, uint32_t circuit, int64_t now,
 {
     struct pipe *pipe = &network->pipes[circuit];
 
-    if (!pipe->is_muted)
+    if (!pipe->is_muted || !pipe->count || queued_at(pipe, 0)->due > now)
         return 0;
 
     struct burst burst = due_frames(pipe, now, frames);

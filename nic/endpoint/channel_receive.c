@@ -3,12 +3,6 @@
 
 #include <string.h>
 
-/* Whether two headers agree from field @p from up to, but not including, field @p to. */
-#define SAME_FIELDS(a, b, from, to)                                  \
-    (memcmp((const char *)(a) + offsetof(struct frame_header, from), \
-            (const char *)(b) + offsetof(struct frame_header, from), \
-            offsetof(struct frame_header, to) - offsetof(struct frame_header, from)) == 0)
-
 void channel_want_ack(struct channel *channel)
 {
     if (channel->receive.wants_ack)
@@ -90,24 +84,48 @@ static RARELY_CALLED void keep_early(struct channel *channel, struct frame *fram
         consume_early(channel);
 }
 
+typedef uint16_t sixteen_bytes __attribute__((vector_size(16)));
+
+/* A header as vectors, so that a few instructions compare all of it. */
+struct header_words {
+    sixteen_bytes parts[WIRE_HEADER_BYTES / sizeof(sixteen_bytes)];
+};
+
+static ALWAYS_INLINE struct header_words header_words(const struct frame_header *header)
+{
+    struct header_words words;
+
+#pragma GCC unroll 3
+    for (size_t i = 0; i < ARRAY_SIZE(words.parts); i++)
+        memcpy(&words.parts[i], (const char *)header + i * sizeof(sixteen_bytes),
+               sizeof(sixteen_bytes));
+    return words;
+}
+
 /*
  * How many frames are the first one and those sent straight after it in its run. They differ only
  * in their numbers and flags, so every check that the first has passed holds for them too.
  */
 static uint32_t run_length(struct frame *const *frames, uint32_t count)
 {
-    const struct frame_header *first = frames[0]->header;
+    static const struct frame_header may_differ = {.kind_and_flags = (uint8_t)~FRAME_KIND_MASK};
+    static const struct frame_header step = {.sequence = 1, .stamp = 1};
+    struct header_words expected = header_words(frames[0]->header);
+    uint32_t bytes = frames[0]->length;
     uint32_t length = 1;
 
-    for (; length < count && frames[length]->length == frames[0]->length; length++) {
-        const struct frame_header *header = frames[length]->header;
+    for (; length < count && frames[length]->length == bytes; length++) {
+        struct header_words got = header_words(frames[length]->header);
+        sixteen_bytes differences = {0};
+        uint64_t halves[2];
 
-        if (!SAME_FIELDS(header, first, to_address, kind_and_flags) ||
-            frame_kind(frames[length]) != FRAME_DATA ||
-            !SAME_FIELDS(header, first, source, sequence) ||
-            header->sequence != (uint16_t)(first->sequence + length) ||
-            header->stamp != (uint16_t)(first->stamp + length) ||
-            memcmp(&header->tag, &first->tag, sizeof(first->tag)) != 0)
+#pragma GCC unroll 3
+        for (size_t i = 0; i < ARRAY_SIZE(got.parts); i++) {
+            expected.parts[i] += header_words(&step).parts[i];
+            differences |= (got.parts[i] ^ expected.parts[i]) & ~header_words(&may_differ).parts[i];
+        }
+        memcpy(halves, &differences, sizeof(halves));
+        if (halves[0] | halves[1])
             break;
     }
     return length;

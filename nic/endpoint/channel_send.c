@@ -196,9 +196,10 @@ static ALWAYS_INLINE void write_headers(const struct flow *flow, const struct sl
     const bool lends = channel->send.lends && !channel->send.is_relayed;
     const uint8_t kind = FRAME_DATA | way_flags(flow) | (lends ? FRAME_MAY_BE_LENT : 0);
     const struct window sent = channel->send.sent;
+    const uint32_t first = channel->send.next;
     const struct frame_tag tag = run->tag;
     uint32_t bytes = run->bytes;
-    uint32_t sequence = channel->send.next;
+    uint32_t sequence = first;
     uint32_t stamp = channel->send.next_stamp;
 
     for (uint32_t i = 0; i < count; i++, sequence++) {
@@ -206,8 +207,7 @@ static ALWAYS_INLINE void write_headers(const struct flow *flow, const struct sl
         struct frame_header *header = frame->header;
 
         memcpy(header, &channel->header, offsetof(struct frame_header, tag));
-        header->kind_and_flags =
-            kind | (sequence % ACK_EVERY == ACK_EVERY - 1 ? FRAME_WANTS_ACK : 0);
+        header->kind_and_flags = kind;
         header->payload_bytes = (uint16_t)bytes;
         header->sequence = (uint16_t)sequence;
         header->stamp = (uint16_t)++stamp;
@@ -215,6 +215,8 @@ static ALWAYS_INLINE void write_headers(const struct flow *flow, const struct sl
         frame->length = WIRE_HEADER_BYTES + bytes;
         *window_at(&sent, sequence) = (struct window_slot){frame, stamp, false};
     }
+    for (uint32_t i = ACK_EVERY - 1 - first % ACK_EVERY; i < count; i += ACK_EVERY)
+        frames[i]->header->kind_and_flags = kind | FRAME_WANTS_ACK;
     channel->send.next = sequence;
     channel->send.next_stamp = stamp;
 }

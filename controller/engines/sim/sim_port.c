@@ -46,9 +46,20 @@ static void sim_release_many(struct transport *transport, struct frame *const *f
                              uint32_t count)
 {
     struct sim_frames *pool = &ports_of(transport)->medium->frames;
+    /* A copy, which the stores in the loop cannot be taken to change. */
+    struct sim_shelf small = pool->shelves[false];
 
-    for (uint32_t i = 0; i < count; i++)
-        sim_frames_release(pool, frames[i]);
+    for (uint32_t i = 0; i < count; i++) {
+        struct frame *frame = frames[i];
+
+        if (frame->holds > 1)
+            frame->holds--;
+        else if (frame->pool)
+            sim_frames_release(pool, frame);
+        else
+            small.spare[small.count++] = frame;
+    }
+    pool->shelves[false].count = small.count;
 }
 
 static void sim_release(struct transport *transport, struct frame *frame)
