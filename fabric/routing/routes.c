@@ -14,6 +14,9 @@
 
 /* A way is as good as the cheapest if it has as many hops, and costs under 1/8 of a hop more. */
 #define SLACK_SHARE 8
+/* A larger table of choices would leave the cache, and be no quicker than the search. */
+#define KNOWN_PAIRS_MAX (1U << 19)
+#define KNOWN_CIRCUITS_MAX 32U
 #define LEG_LANES (LANE_FIRST_DETOUR - LANE_FIRST_LEG)
 
 enum trunking {
@@ -41,6 +44,9 @@ struct routes {
      */
     struct last_asked *asked;
     uint32_t *answers;
+    /* On a small fabric that is asked often: by node and host, a bit for each choice; else NULL. */
+    uint32_t *known;
+    size_t searches;
     /* Working space, with room for any node's circuits; then that of routes_uses(). */
     uint32_t *choices;
     struct route_use *uses;
@@ -126,6 +132,7 @@ void routes_free(struct routes *routes)
     free(routes->trunking);
     free(routes->asked);
     free(routes->answers);
+    free(routes->known);
     free(routes->choices);
     free(routes->uses);
     free(routes->arriving);
@@ -288,17 +295,42 @@ uint32_t routes_choices(struct routes *routes, uint32_t node, uint32_t host, uin
     return count ? count : distant_choices(routes, node, host, circuits, capacity);
 }
 
+/* As routes_choices(), with room for them all. */
+static uint32_t look_up_choices(struct routes *routes, uint32_t node, uint32_t host,
+                                uint32_t *circuits)
+{
+    const struct fabric *fabric = routes->fabric;
+    uint32_t first = fabric->first_out[node];
+    uint32_t room = fabric->first_out[node + 1] - first;
+    size_t pairs = (size_t)fabric_nodes(fabric) * fabric->hosts;
+    uint32_t count = 0;
+
+    if (pairs <= KNOWN_PAIRS_MAX && ++routes->searches == pairs / 16)
+        routes->known = ARRAY_NEW(uint32_t, pairs);
+    if (!routes->known || room > KNOWN_CIRCUITS_MAX)
+        return routes_choices(routes, node, host, circuits, room);
+
+    uint32_t *known = &routes->known[(size_t)host * fabric_nodes(fabric) + node];
+
+    for (uint32_t bits = *known; bits; bits &= bits - 1)
+        circuits[count++] = first + (uint32_t)__builtin_ctz(bits);
+    if (count)
+        return count;
+    count = routes_choices(routes, node, host, circuits, room);
+    for (uint32_t i = 0; i < count; i++)
+        *known |= 1U << (circuits[i] - first);
+    return count;
+}
+
 /* The list lasts until that node is asked about another host. */
 static inline const uint32_t *recall_choices(struct routes *routes, uint32_t node, uint32_t host,
                                              uint32_t *count)
 {
-    const uint32_t *first = &routes->fabric->first_out[node];
     struct last_asked *asked = &routes->asked[node];
-    uint32_t *answers = routes->answers + first[0];
+    uint32_t *answers = routes->answers + routes->fabric->first_out[node];
 
     if (asked->host != host + 1)
-        *asked = (struct last_asked){
-            host + 1, routes_choices(routes, node, host, answers, first[1] - first[0])};
+        *asked = (struct last_asked){host + 1, look_up_choices(routes, node, host, answers)};
     *count = asked->count;
     return answers;
 }

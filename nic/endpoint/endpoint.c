@@ -81,7 +81,6 @@ struct endpoint *endpoint_create(const struct endpoint_config *config,
     for (uint32_t i = 0; endpoint->ports && i < degree; i++) {
         ports[i].number = i;
         ports[i].staged = staged + (size_t)i * TRANSPORT_BURST;
-        STAILQ_INIT(&ports[i].flows);
     }
     if (!endpoint->ports || !liveness_start(endpoint)) {
         endpoint_free(endpoint);

@@ -21,7 +21,6 @@
 
 /* One turn in a port's round robin: a channel of this rank, or one that it relays. */
 struct flow {
-    STAILQ_ENTRY(flow) turn;
     struct port *port;
     bool is_queued;
     uint8_t way;                                /* round a cut */
@@ -36,15 +35,18 @@ struct port {
     _Alignas(CACHE_LINE_BYTES) struct link link;
     struct port *next_busy;
     struct frame_queue urgent;
-    STAILQ_HEAD(, flow) flows;
+    struct flow **turns; /* a ring of the flows that have something to send */
+    uint32_t first_turn;
+    uint32_t turn_count;
     struct frame **staged; /* up to TRANSPORT_BURST: stamped, and not yet taken by the transport */
     uint32_t staged_count;
     bool is_busy;
     bool carries_data;
-    bool is_paced;      /* work was left waiting for link time */
-    bool awaits_budget; /* some channel on it does */
-    int64_t dry_since;  /* when a paced link fell idle; 0 if it has not */
-    int64_t held_since; /* by the transport, with frames to send; 0 if it is not */
+    bool is_paced;          /* work was left waiting for link time */
+    bool awaits_budget;     /* some channel on it does */
+    int64_t dry_since;      /* when a paced link fell idle; 0 if it has not */
+    int64_t held_since;     /* by the transport, with frames to send; 0 if it is not */
+    uint32_t turn_capacity; /* a power of two */
     uint32_t number;
     int64_t starved_ns;
     int64_t held_ns;
@@ -255,6 +257,11 @@ static inline void endpoint_release(struct endpoint *endpoint, struct frame *fra
     endpoint->transport->ops->release(endpoint->transport, frame);
 }
 
+static inline struct flow **port_turn(const struct port *port, uint32_t position)
+{
+    return &port->turns[(port->first_turn + position) & (port->turn_capacity - 1)];
+}
+
 static inline void port_stage(struct port *port, struct frame *frame, int64_t now)
 {
     link_stamp(&port->link, now, frame->length);
@@ -264,6 +271,7 @@ static inline void port_stage(struct port *port, struct frame *frame, int64_t no
 /* port.c */
 void port_send_urgent(struct endpoint *endpoint, struct port *port, struct frame *frame);
 void port_queue_flow(struct endpoint *endpoint, struct flow *flow);
+void port_unqueue_flow(struct flow *flow);
 /* Sends on every port that has work. Returns when one next needs to. */
 int64_t ports_transmit(struct endpoint *endpoint);
 void port_clear(struct endpoint *endpoint, struct port *port);
@@ -300,7 +308,8 @@ void lending_copy_payload(struct endpoint *endpoint, struct frame *frame);
 /* For a sent frame that is released before it has been acknowledged. */
 void lending_take_back(struct frame *frame);
 
-/* prefetch.c. For a port with many flows, each time that one has had its turn. */
+/* prefetch.c. After each turn, on a port with more flows than this. */
+#define TURNS_PREFETCHED 6U
 void port_prefetch_turns(const struct endpoint *endpoint, const struct port *port);
 
 /* reroute.c. The first two give a flow its port, and are false if it has never had one. */

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#define TURNS_MIN 8U
+
 static void mark_busy(struct endpoint *endpoint, struct port *port)
 {
     if (port->is_busy)
@@ -18,15 +20,57 @@ void port_send_urgent(struct endpoint *endpoint, struct port *port, struct frame
     mark_busy(endpoint, port);
 }
 
+static void add_turn(struct endpoint *endpoint, struct flow *flow)
+{
+    struct port *port = flow->port;
+
+    flow->is_queued = true;
+    endpoint->data_ports += !port->carries_data;
+    port->carries_data = true;
+    *port_turn(port, port->turn_count++) = flow;
+    mark_busy(endpoint, port);
+}
+
+static RARELY_CALLED void grow_and_add_turn(struct endpoint *endpoint, struct flow *flow)
+{
+    struct port *port = flow->port;
+    uint32_t capacity = MAX(2 * port->turn_capacity, TURNS_MIN);
+    struct flow **turns = ARENA_NEW(&endpoint->arena, struct flow *, capacity);
+
+    if (!turns) {
+        endpoint_fail_no_memory(endpoint);
+        return;
+    }
+    for (uint32_t i = 0; i < port->turn_count; i++)
+        turns[i] = *port_turn(port, i);
+    port->turns = turns;
+    port->first_turn = 0;
+    port->turn_capacity = capacity;
+    add_turn(endpoint, flow);
+}
+
 void port_queue_flow(struct endpoint *endpoint, struct flow *flow)
 {
     if (flow->is_queued)
         return;
-    flow->is_queued = true;
-    endpoint->data_ports += !flow->port->carries_data;
-    flow->port->carries_data = true;
-    STAILQ_INSERT_TAIL(&flow->port->flows, flow, turn);
-    mark_busy(endpoint, flow->port);
+    if (flow->port->turn_count == flow->port->turn_capacity)
+        grow_and_add_turn(endpoint, flow);
+    else
+        add_turn(endpoint, flow);
+}
+
+void port_unqueue_flow(struct flow *flow)
+{
+    struct port *port = flow->port;
+    uint32_t kept = 0;
+
+    if (!flow->is_queued)
+        return;
+    flow->is_queued = false;
+    for (uint32_t i = 0; i < port->turn_count; i++)
+        if (*port_turn(port, i) != flow)
+            *port_turn(port, kept++) = *port_turn(port, i);
+    port->turn_count = kept;
 }
 
 static enum channel_offer stage_relayed(struct endpoint *endpoint, struct flow *flow)
@@ -51,9 +95,9 @@ static enum channel_offer stage_relayed(struct endpoint *endpoint, struct flow *
 }
 
 /* A flow that has the port to itself takes all its turns at once. */
-static uint32_t turn_frames(const struct port *port, const struct flow *flow, int64_t now)
+static uint32_t turn_frames(const struct port *port, int64_t now)
 {
-    if (STAILQ_NEXT(flow, turn))
+    if (port->turn_count > 1)
         return 1;
     return MIN(TRANSPORT_BURST - port->staged_count, link_room(&port->link, now));
 }
@@ -65,13 +109,13 @@ static uint32_t turn_frames(const struct port *port, const struct flow *flow, in
 static bool fill(struct endpoint *endpoint, struct port *port)
 {
     int64_t now = endpoint->now;
-    struct flow *flow;
 
     while (port->staged_count < TRANSPORT_BURST && port->urgent.first)
         port_stage(port, frame_queue_pop(&port->urgent), now);
-    while (port->staged_count < TRANSPORT_BURST && (flow = STAILQ_FIRST(&port->flows)) &&
+    while (port->staged_count < TRANSPORT_BURST && port->turn_count &&
            link_has_room(&port->link, now)) {
-        enum channel_offer offer = flow->channel ? channel_stage(flow, turn_frames(port, flow, now))
+        struct flow *flow = *port_turn(port, 0);
+        enum channel_offer offer = flow->channel ? channel_stage(flow, turn_frames(port, now))
                                                  : stage_relayed(endpoint, flow);
 
         if (offer == OFFER_NO_BUFFER)
@@ -81,15 +125,17 @@ static bool fill(struct endpoint *endpoint, struct port *port)
                 port->starved_ns += now - port->dry_since;
                 port->dry_since = 0;
             }
-            if (!STAILQ_NEXT(flow, turn))
+            if (port->turn_count == 1)
                 continue;
         }
-        STAILQ_REMOVE_HEAD(&port->flows, turn);
-        if (offer == OFFER_FRAME)
-            STAILQ_INSERT_TAIL(&port->flows, flow, turn);
+        port->first_turn++;
+        flow->is_queued = offer == OFFER_FRAME;
+        if (flow->is_queued)
+            *port_turn(port, port->turn_count - 1) = flow;
         else
-            flow->is_queued = false;
-        port_prefetch_turns(endpoint, port);
+            port->turn_count--;
+        if (port->turn_count > TURNS_PREFETCHED)
+            port_prefetch_turns(endpoint, port);
     }
     return true;
 }
@@ -129,7 +175,7 @@ static RARELY_CALLED int64_t send_burst(struct endpoint *endpoint, struct port *
         return now + MAX(transport->retry_ns, port->link.frame_ns);
     if (port->urgent.first)
         return now;
-    if (STAILQ_EMPTY(&port->flows))
+    if (!port->turn_count)
         return TIME_NEVER;
     if (link_has_room(&port->link, now))
         return now;
@@ -186,13 +232,12 @@ bool endpoint_is_backlogged(const struct endpoint *endpoint)
 void port_clear(struct endpoint *endpoint, struct port *port)
 {
     struct frame *frame;
-    struct flow *flow;
 
     while (port->staged_count)
         endpoint_release(endpoint, port->staged[--port->staged_count]);
     while ((frame = frame_queue_pop(&port->urgent)))
         endpoint_release(endpoint, frame);
-    STAILQ_FOREACH (flow, &port->flows, turn)
-        while ((frame = frame_queue_pop(&flow->relayed)))
+    for (uint32_t i = 0; i < port->turn_count; i++)
+        while ((frame = frame_queue_pop(&(*port_turn(port, i))->relayed)))
             endpoint_release_kept(endpoint, frame);
 }

@@ -107,25 +107,19 @@ void endpoints_prefetch_arrivals(struct expected_frame *arrivals, uint32_t count
             prefetch_use(&arrivals[i]);
 }
 
-/* Each flow is loaded three turns ahead, then its frame or channel, and then its step. */
+/* Each flow is loaded first, then its frame or channel, and then its step. */
 void port_prefetch_turns(const struct endpoint *endpoint, const struct port *port)
 {
-    const struct flow *flow = STAILQ_FIRST(&port->flows);
+    const struct flow *flow = *port_turn(port, TURNS_PREFETCHED / 2);
+    const struct channel *channel = (*port_turn(port, 1))->channel;
 
-    if (!flow)
-        return;
-    if (flow->channel && flow->channel->send.user) {
-        endpoint->user.prefetch(flow->channel->send.user);
-        if (flow->channel->send.sent.slots)
-            prefetch_line(window_at(&flow->channel->send.sent, flow->channel->send.next));
-    }
-    flow = STAILQ_NEXT(flow, turn);
-    if (!flow)
-        return;
+    prefetch_line(*port_turn(port, TURNS_PREFETCHED));
     if (flow->channel)
         prefetch_channel(endpoint, flow->channel);
     else if (flow->relayed.first)
         prefetch_line(flow->relayed.first);
-    if (STAILQ_NEXT(flow, turn))
-        prefetch_line(STAILQ_NEXT(flow, turn));
+    if (channel && channel->send.user && channel->send.sent.slots) {
+        endpoint->user.prefetch(channel->send.user);
+        prefetch_line(window_at(&channel->send.sent, channel->send.next));
+    }
 }

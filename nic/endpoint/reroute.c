@@ -11,9 +11,7 @@ static void move_flow(struct endpoint *endpoint, struct flow *flow, struct port 
 {
     bool was_queued = flow->is_queued;
 
-    if (was_queued)
-        STAILQ_REMOVE(&flow->port->flows, flow, flow, turn);
-    flow->is_queued = false;
+    port_unqueue_flow(flow);
     flow->port = port ? port : flow->port;
     if (was_queued)
         port_queue_flow(endpoint, flow);
@@ -21,12 +19,8 @@ static void move_flow(struct endpoint *endpoint, struct flow *flow, struct port 
 
 static void drop_other_ways(struct channel *channel)
 {
-    for (uint32_t i = 0; i < channel->other_way_count; i++) {
-        struct flow *flow = &channel->other_ways[i];
-
-        if (flow->is_queued)
-            STAILQ_REMOVE(&flow->port->flows, flow, flow, turn);
-    }
+    for (uint32_t i = 0; i < channel->other_way_count; i++)
+        port_unqueue_flow(&channel->other_ways[i]);
     channel->other_way_count = 0;
 }
 
