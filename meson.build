@@ -105,9 +105,9 @@ weft_host = executable(
   link_with: [controller, transports, core], dependencies: controller_deps + [dpdk], install: true,
 )
 
-configure_file(
-  input: 'controller/panels/polatis.py', output: 'weft-polatis', copy: true,
-  install_dir: get_option('bindir'), install_mode: 'rwxr-xr-x',
+fs.copyfile(
+  'controller/panels/polatis.py', 'weft-polatis',
+  install: true, install_dir: get_option('bindir'), install_mode: 'rwxr-xr-x',
 )
 
 # Under any prefix but the system's, programs find libweft with no ldconfig or LD_LIBRARY_PATH.
