@@ -85,6 +85,8 @@ def register() -> None:
     """The import calls it. PyTorch may too, as the package's entry point."""
     if hasattr(dist.Backend, NAME.upper()):
         return
+    # Debian builds PyTorch 2.6 without libuv, which its rendezvous still asks for by default.
+    os.environ.setdefault("USE_LIBUV", "0")
     has_devices = "devices" in inspect.signature(dist.Backend.register_backend).parameters
     dist.Backend.register_backend(NAME, _create, extended_api=True,
                                   **({"devices": ["cpu"]} if has_devices else {}))

@@ -39,6 +39,13 @@ def _makes_tensor(operator: Any) -> bool:
         each.name == "device" for each in operator._schema.arguments)
 
 
+def _plain(result: Any) -> Any:
+    """PyTorch 2.6's pipelines pickle meta tensors to pass on shapes, which fake ones refuse."""
+    if not isinstance(result, FakeTensor) or not result.is_meta:
+        return result
+    return torch.empty_strided(result.shape, result.stride(), dtype=result.dtype, device="meta")
+
+
 class Mode(TorchDispatchMode):
     def __init__(self, run: Callable[[str], None], communicate: Callable[[str, Args, Any], None],
                  first_use: Callable[[Tensor], None]) -> None:
@@ -92,8 +99,10 @@ class Mode(TorchDispatchMode):
         for each in fakes:
             each.fake_mode = programs_mode or self._fake_mode
         device = kwargs.get("device") or (inputs[0].device if inputs else None)
-        if programs_mode or not (fakes or _makes_tensor(operator)) or str(device) == "meta":
+        if programs_mode or not (fakes or _makes_tensor(operator)):
             return operator(*args, **kwargs)
+        if str(device) == "meta":
+            return _plain(operator(*args, **kwargs))
         with self._fake_mode:
             result = operator(*args, **kwargs)
         if not fakes and all(map(may_be_real, tensors_in(result))):
