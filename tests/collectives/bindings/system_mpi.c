@@ -8,7 +8,7 @@
 #define MPIRUN                                                                       \
     "env OMPI_MCA_oob_tcp_if_include=lo mpirun --allow-run-as-root --oversubscribe " \
     "--bind-to none --mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo "   \
-    "--mca mpi_yield_when_idle 1 --mca osc pt2pt,rdma "
+    "--mca mpi_yield_when_idle 1 --mca osc ^ucx "
 #define WITH_SHIM "-x WEFT_MPI_STATS=1 -x LD_PRELOAD='" WEFT_BUILD_DIR "/libweft-mpi.so' "
 
 static double bytes_carried(void)
