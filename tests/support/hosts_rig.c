@@ -28,6 +28,14 @@ void require_guests(void)
     require_program("qemu-system-x86_64");
     require_program("busybox");
     cr_assert_eq(flock(open(WEFT_BUILD_DIR, O_RDONLY | O_CLOEXEC), LOCK_EX), 0);
+
+    /* The first use fetches a kernel, which is not to count against the time allowed for a boot. */
+    struct outcome fetch = run("mkdir .image; bash '" WEFT_SOURCE_DIR
+                               "/controller/hosts/guest-image.sh' .image '' && rm -r .image");
+
+    if (strstr(fetch.err, "cannot fetch"))
+        cr_skip_test("%s", fetch.err);
+    cr_assert_eq(fetch.status, 0, "status %d: %s", fetch.status, fetch.err);
 }
 
 const char *succeed(const char *command)
@@ -81,8 +89,6 @@ void hosts_rig_start(const char *arguments)
 
     struct outcome outcome = run("weft up %s", arguments);
 
-    if (strstr(outcome.err, "cannot fetch"))
-        cr_skip_test("%s", outcome.err);
     cr_assert_eq(outcome.status, 0, "%s%s", outcome.err, run("tail panel/h0.log").out);
     assert_ok(daemon_connect(&rig, dir, &err), err);
     end_daemon_with_test();

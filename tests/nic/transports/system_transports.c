@@ -95,9 +95,6 @@ Test(transports, bench_over_verbs_brings_up_guests_and_is_re_patched)
     struct outcome outcome = run("weft bench ring:2 crossed.yaml --transport verbs --size 192K "
                                  "--algo ring --iters 1 --warmup 0 --dilation 1000 --json");
 
-    if (strstr(outcome.err, "cannot fetch"))
-        cr_skip_test("%s", outcome.err);
-
     const json_t *report = json_output(outcome);
     const json_t *repatch = json_array_get(json_object_get(report, "repatches"), 0);
 
