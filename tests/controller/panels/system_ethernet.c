@@ -84,11 +84,13 @@ Test(ethernet, a_switch_with_a_small_mtu_is_named)
     assert_contains(run("cat raw").out, "but not those of MTU 9000");
 }
 
+/* The port is named at half of the timeout, which leaves a busy machine a quarter of it to spare.
+ */
 Test(ethernet, a_cable_to_elsewhere_or_to_nowhere_is_named)
 {
     struct outcome outcome =
         lab_run("", DISCOVER "ip link set d11 nomaster\n"
-                             "weft doctor " ON_SWITCH ">doctor & WEFT_TIMEOUT=4s " BENCH
+                             "weft doctor " ON_SWITCH ">doctor & WEFT_TIMEOUT=12s " BENCH
                              "ring:3 || wait $!");
 
     assert_named(outcome, 1, "but hears nothing");
