@@ -192,7 +192,9 @@ def functional():
         for each in values:
             dist.all_reduce(each)
     same(values, [[3], [3]])
-    dist.monitored_barrier()
+    # Older releases, such as 2.6, keep this call for Gloo.
+    if torch.__version__ >= "2.14":
+        dist.monitored_barrier()
 
 
 def bad_calls():

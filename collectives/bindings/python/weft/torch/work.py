@@ -23,9 +23,9 @@ from weft.torch.calls import Request
 from weft.torch.watchdog import watchdog
 
 POLL_SECONDS = 0.001
-# Before 2.0, C++ may hold a Work without its Python half, and then waits on it for ever.
+# Before 2.7, C++ may hold a Work without its Python half, and then waits on it for ever.
 _ended_unasked: collections.deque[Work] = collections.deque(
-    maxlen=64 if torch.__version__ < "2" else 0)
+    maxlen=64 if torch.__version__ < "2.7" else 0)
 
 
 class OpenWorks(dict["Work", None]):
