@@ -39,14 +39,14 @@ void link_configure(struct link *link, uint64_t rate_bps, int64_t latency_ns, ui
                     struct pace pace);
 
 /* How long some bytes are on the wire. */
-struct link_time {
+struct wire_time {
     int64_t ns;
     uint64_t fraction;
 };
 
-static inline struct link_time link_time(const struct link *link, uint32_t bytes)
+static inline struct wire_time link_wire_time(const struct link *link, uint32_t bytes)
 {
-    return (struct link_time){bytes * link->ns_per_byte, (uint64_t)bytes * link->fraction_per_byte};
+    return (struct wire_time){bytes * link->ns_per_byte, (uint64_t)bytes * link->fraction_per_byte};
 }
 
 /* An idle link has saved nothing up. */
@@ -58,7 +58,7 @@ static inline void link_start(struct link *link, int64_t now)
     }
 }
 
-static inline void link_add(struct link *link, struct link_time time)
+static inline void link_add(struct link *link, struct wire_time time)
 {
     uint64_t fraction = link->free_fraction + time.fraction;
 
@@ -76,7 +76,7 @@ static inline int64_t link_due(const struct link *link)
 static inline void link_take(struct link *link, int64_t now, uint32_t bytes)
 {
     link_start(link, now);
-    link_add(link, link_time(link, bytes));
+    link_add(link, link_wire_time(link, bytes));
 }
 
 /* Takes link time for a frame and returns when it is due. */

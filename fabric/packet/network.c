@@ -111,7 +111,7 @@ static ALWAYS_INLINE uint32_t enter(struct network *network, struct pipe *pipe, 
     while (entered < count && is_sound(lengths[entered], longest)) {
         uint32_t length = lengths[entered];
         uint32_t first = entered;
-        struct link_time time = link_time(&link, wire_bytes(length));
+        struct wire_time time = link_wire_time(&link, wire_bytes(length));
 
         link_start(&link, now);
         do {
