@@ -7,6 +7,8 @@
 #include "fabric/graph/settings.h"
 
 #define DARK (-1)
+/* More rows would be too thin to read. */
+#define PAGE_PORTS_MAX 48U
 
 /* The share of a port's time in which it may send. NAN where the work decides that. */
 static double duty(const struct fabric *fabric)
@@ -120,12 +122,12 @@ json_t *page_light(const struct fabric *fabric, const struct light_log *log, dou
 
     json_t *ports = json_array();
 
-    for (uint32_t port = 0; port < log->ports; port++)
+    for (uint32_t port = 0; port < MIN(log->ports, PAGE_PORTS_MAX); port++)
         json_array_append_new(ports,
                               json_pack("{s:s, s:o}", "name", name_port(fabric, port).text,
                                         "stretches", list_stretches(fabric, log, port, time_ns)));
-    return json_pack("{s:i, s:o, s:o}", "slots_shown", (int)log->listed, "calendar",
-                     report_calendar(fabric), "ports", ports);
+    return json_pack("{s:i, s:i, s:o, s:o}", "slots_shown", (int)log->listed, "port_count",
+                     (int)log->ports, "calendar", report_calendar(fabric), "ports", ports);
 }
 
 void timeline_add_light(struct timeline *timeline, const struct fabric *fabric,

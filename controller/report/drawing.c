@@ -21,7 +21,7 @@
 #define GPU_ROW_MAX 16
 #define SMALLEST_RADIUS 150.0
 #define SMALLEST_TIER_GAP 90.0
-#define TIER_GAP_PER_WIDTH 0.1
+#define TIER_GAP_PER_WIDTH 0.25
 /* On a larger circle a short chord would run under the hosts between its ends. */
 #define CHORD_HOSTS_MAX 14
 #define ARC_DEPTH_PER_RADIAN 0.8

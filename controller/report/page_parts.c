@@ -2,16 +2,20 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/array.h"
 #include "controller/report/drawing.h"
 #include "controller/report/json.h"
+#include "fabric/graph/calendar.h"
 #include "fabric/graph/fabric_file.h"
 #include "fabric/graph/gpus.h"
 #include "work/totals.h"
 
 /* More would only be a blur, and a browser is slow to recolour them. */
 #define DRAWN_CIRCUITS_MAX 8192
+/* A calendar of a thousand hosts would be nearly all of its page. */
+#define FILE_BYTES_MAX (256U << 10)
 #define UTILISATION_STEPS 1e5
 #define MATRIX_SIDE_MAX 128U
 
@@ -35,7 +39,32 @@ static void add_picture(json_t *object, const struct fabric *fabric)
     free(svg);
 }
 
-json_t *page_fabric(const char *name, const struct fabric *fabric, double cost_usd)
+static void add_wiring(json_t *object, const struct fabric *fabric, const json_t *earlier)
+{
+    json_t *circuits = json_array();
+
+    for (uint32_t i = 0; i < fabric->circuit_count; i++)
+        json_array_append_new(
+            circuits, json_pack("[s, s]", fabric_port_name(fabric, fabric->circuits[i].from).text,
+                                fabric_port_name(fabric, fabric->circuits[i].to).text));
+    for (size_t i = 0; i < json_array_size(earlier); i++) {
+        const json_t *other = json_array_get(earlier, i);
+
+        if (json_equal(circuits, json_object_get(other, "circuits")) &&
+            report_flag_at(other, "changes") == report_flag_at(object, "changes")) {
+            json_object_set_new(object, "wired_as", report_count(i));
+            json_decref(circuits);
+            return;
+        }
+    }
+    json_object_set_new(object, "circuits", circuits);
+    /* Its circuits here all meet the optical switch, which would look like a packet switch. */
+    if (!fabric_calendar(fabric))
+        add_picture(object, fabric);
+}
+
+json_t *page_fabric(const char *name, const struct fabric *fabric, double cost_usd,
+                    const json_t *earlier)
 {
     const struct fabric *of_hosts = fabric_of_hosts(fabric);
     const struct fabric_settings *settings = &of_hosts->settings;
@@ -47,20 +76,16 @@ json_t *page_fabric(const char *name, const struct fabric *fabric, double cost_u
         "cost_usd", report_number(round(cost_usd)));
 
     json_object_set_new(object, "gpus_per_host", report_count(fabric_gpus_per_host(fabric)));
+    json_object_set_new(object, "changes", json_boolean(fabric_calendar(fabric)));
     if (fabric->circuit_count > PAGE_CIRCUITS_MAX)
         return object;
 
-    json_t *circuits = json_array();
     char *file = fabric_file_text(fabric);
 
-    for (uint32_t i = 0; i < fabric->circuit_count; i++)
-        json_array_append_new(
-            circuits, json_pack("[s, s]", fabric_port_name(fabric, fabric->circuits[i].from).text,
-                                fabric_port_name(fabric, fabric->circuits[i].to).text));
-    json_object_set_new(object, "circuits", circuits);
-    json_object_set_new(object, "file", json_string(file));
+    if (file && strlen(file) <= FILE_BYTES_MAX)
+        json_object_set_new(object, "file", json_string(file));
     free(file);
-    add_picture(object, fabric);
+    add_wiring(object, fabric, earlier);
     return object;
 }
 

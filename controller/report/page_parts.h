@@ -12,8 +12,13 @@
 
 /* These give new objects. */
 
-/* Its sizes and cost; its `circuits` as [from, to], its `file`, and its `svg` or `why_undrawn`. */
-json_t *page_fabric(const char *name, const struct fabric *fabric, double cost_usd);
+/*
+ * Its sizes, cost and `file`; its `circuits` as [from, to], and its `svg` or `why_undrawn`. Where
+ * one of the @p earlier ones has the same circuits, as in a sweep of rates, `wired_as` is its
+ * index.
+ */
+json_t *page_fabric(const char *name, const struct fabric *fabric, double cost_usd,
+                    const json_t *earlier);
 
 /* One circuit's [bytes, utilisation]. Either is NAN where it is not known. */
 json_t *page_load(double bytes, double utilisation);

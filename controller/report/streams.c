@@ -6,7 +6,10 @@
 #include "base/clock.h"
 #include "controller/report/json.h"
 
-#define PAGE_RANKS_MAX 16
+#define PAGE_RANKS_MAX 16U
+#define PAGE_RANKS_MIN 2U
+/* Over all of a page's results, while each has its least. */
+#define PAGE_RANKS_IN_ALL 128U
 #define PAGE_ROWS_MAX 96
 /* Neighbours that together take less than this share of the time become one bar. */
 #define BAR_SHARE_MIN (1.0 / 4000)
@@ -137,11 +140,50 @@ static void add_row(const struct chart *chart, const struct shown_call *call,
     json_decref(bars);
 }
 
-json_t *page_streams(const struct work_graph *graph, const struct call_log *log, double time_ns)
+/* Compute that takes no time only joins other nodes. */
+static bool has_bar(const struct work_graph *graph, const struct call_record *record)
 {
+    return call_is_shown(graph, record) &&
+           (graph->nodes[record->node].kind != NODE_COMPUTE || record->end_ns > record->start_ns);
+}
+
+/* Drops the rows from @p own on if they repeat those from @p above up to them. */
+static bool drop_if_alike(json_t *rows, size_t above, size_t own)
+{
+    bool is_alike = json_array_size(rows) - own == own - above;
+
+    for (size_t i = 0; is_alike && above + i < own; i++)
+        is_alike = json_equal(json_object_get(json_array_get(rows, above + i), "bars"),
+                              json_object_get(json_array_get(rows, own + i), "bars"));
+    while (is_alike && json_array_size(rows) > own)
+        json_array_remove(rows, own);
+    return is_alike;
+}
+
+/* Adds the rows of the rank that @p call is of, and returns the next rank's first call. */
+static const struct shown_call *add_rank(const struct chart *chart, const struct shown_call *call,
+                                         const struct shown_call *end)
+{
+    for (uint32_t host = call->record->host; call < end && call->record->host == host;) {
+        const struct shown_call *first = call;
+
+        while (call < end && call->stream == first->stream)
+            call++;
+        add_row(chart, first, call);
+    }
+    return call;
+}
+
+json_t *page_streams(const struct work_graph *graph, const struct call_log *log, double time_ns,
+                     size_t result_count)
+{
+    uint32_t most =
+        (uint32_t)CLAMP(PAGE_RANKS_IN_ALL / result_count, PAGE_RANKS_MIN, PAGE_RANKS_MAX);
     struct shown_call *calls = ARRAY_NEW(struct shown_call, log->count);
     uint32_t logged = 0;
     uint32_t ranks = 0;
+    uint32_t alike = 0;
+    size_t above = 0;
     size_t count = 0;
 
     if (!calls)
@@ -152,8 +194,8 @@ json_t *page_streams(const struct work_graph *graph, const struct call_log *log,
     for (size_t i = 0; i < log->count; i++) {
         const struct call_record *record = &log->records[i];
 
-        if (record->iteration == 0 && record->host % DIV_ROUND_UP(logged, PAGE_RANKS_MAX) == 0 &&
-            call_is_shown(graph, record))
+        if (record->iteration == 0 && record->host % DIV_ROUND_UP(logged, most) == 0 &&
+            has_bar(graph, record))
             calls[count++] = (struct shown_call){stream_number(graph, record), record};
     }
     qsort(calls, count, sizeof(*calls), compare_shown);
@@ -161,18 +203,20 @@ json_t *page_streams(const struct work_graph *graph, const struct call_log *log,
     struct chart chart = {graph, time_ns * BAR_SHARE_MIN, json_array(), json_array(),
                           json_object()};
 
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        bool starts_rank = first == 0 || calls[first].record->host != calls[first - 1].record->host;
+    for (const struct shown_call *call = calls;
+         call < calls + count && json_array_size(chart.rows) < PAGE_ROWS_MAX;) {
+        size_t own = json_array_size(chart.rows);
 
-        if (starts_rank && json_array_size(chart.rows) >= PAGE_ROWS_MAX)
-            break;
-        while (end < count && calls[end].stream == calls[first].stream)
-            end++;
-        ranks += starts_rank;
-        add_row(&chart, calls + first, calls + end);
+        call = add_rank(&chart, call, calls + count);
+        if (drop_if_alike(chart.rows, above, own)) {
+            alike++;
+            continue;
+        }
+        above = own;
+        ranks++;
     }
     free(calls);
     json_decref(chart.index_of_name);
-    return json_pack("{s:o, s:o, s:i}", "rows", chart.rows, "names", chart.names, "ranks_shown",
-                     ranks);
+    return json_pack("{s:o, s:o, s:i, s:i}", "rows", chart.rows, "names", chart.names,
+                     "ranks_shown", ranks, "ranks_alike", alike);
 }

@@ -21,8 +21,10 @@ json_t *call_name(const struct work_graph *graph, const struct call_record *reco
 
 /*
  * The first iteration of a few ranks, for page/streams.js: `rows` of a `name` and `bars`, which are
- * [start_us, end_us, kind, index in `names`, calls]. NULL without memory.
+ * [start_us, end_us, kind, index in `names`, calls]. The more results the page has, the fewer
+ * ranks. NULL without memory.
  */
-json_t *page_streams(const struct work_graph *graph, const struct call_log *log, double time_ns);
+json_t *page_streams(const struct work_graph *graph, const struct call_log *log, double time_ns,
+                     size_t result_count);
 
 #endif

@@ -29,6 +29,8 @@ json_t *browse(void)
     json_t *part;
 
     cr_assert_eq(json_array_size(path_value(seen, "slips")), 0, "%s", path_text(seen, "slips.0"));
+    cr_assert_eq(json_array_size(path_value(seen, "blemishes")), 0, "%s",
+                 path_text(seen, "blemishes.0"));
     cr_assert_eq(json_number_at(seen, "intruders"), 0);
     json_object_foreach (seen, name, part) {
         const char *labels = json_string_value(json_object_get(part, "labels"));

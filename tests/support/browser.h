@@ -6,12 +6,12 @@
 
 /*
  * Returns what page_probe.js saw in page.html, of the scratch folder. It asserts that the console
- * stayed empty, and that every section says where its figures came from.
+ * stayed empty, that no table is cut off and no chart blank, and that every section says where its
+ * figures came from.
  */
 json_t *browse(void);
 
-/* The same with no assertion: it leaves the JSON on standard output, and the console on the other.
- */
+/* With no assertion: the JSON is on standard output, and the console on standard error. */
 struct outcome browse_unchecked(void);
 
 #endif

@@ -7,12 +7,15 @@
 
     const colouredShare = canvas => {
         const {data} = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height);
-        let coloured = 0;
+        let count = 0;
 
         for (let i = 0; i < data.length; i += 4)
-            coloured += Math.abs(data[i] - data[i + 2]) > 48 || Math.abs(data[i] - data[i + 1]) > 48;
-        return coloured / (data.length / 4);
+            count += Math.abs(data[i] - data[i + 2]) > 48 || Math.abs(data[i] - data[i + 1]) > 48;
+        return count / (data.length / 4);
     };
+
+    /* Chromium warns of a canvas that is read twice. */
+    const coloured = new Map(all('canvas').map(canvas => [canvas, colouredShare(canvas)]));
 
     const point = (canvas, type, x, y) => {
         const {left, top} = canvas.getBoundingClientRect();
@@ -48,7 +51,7 @@
             labels: all('.label', part).map(textOf).join('|'),
             rows: all('tbody tr', part).map(row => [...row.cells].map(textOf).join('|')),
             links: all('svg .edge', part).map(link => `${textOf(link).trim()}|${link.style.color}`),
-            coloured: canvas && colouredShare(canvas),
+            coloured: coloured.get(canvas),
             series: canvas && Object.fromEntries(Chart.getChart(canvas).data.datasets.map(
                 ({label, data}) => [label, data.map(item => (item && item.x ? item.y : item))])),
             readouts: part.querySelector('.readout') && readoutsOf(part, canvas),
@@ -56,6 +59,11 @@
         };
     };
 
+    /* Tables that are cut off at the side, and charts with no colour in them. */
+    const blemishes = [
+        ...all('.table > div').filter(frame => frame.scrollWidth > frame.clientWidth),
+        ...all('canvas').filter(canvas => !coloured.get(canvas)),
+    ].map(element => `${element.closest('section').id} has a bad ${element.localName}`);
     const seen = Object.fromEntries(all('section').map(part => [part.id, look(part)]));
     const texts = [textOf(document.querySelector('main'))];
 
@@ -72,6 +80,7 @@
         headline: textOf(document.querySelector('h1')),
         footer: textOf(document.querySelector('footer')),
         slips: texts.flatMap(text => text.match(/.{0,30}(NaN|undefined|Infinity|null|\[object)/) || []),
+        blemishes,
         intruders: all('img, iframe, main script, [onerror]').length,
     });
     document.documentElement.replaceChildren(encodeURIComponent(JSON.stringify(seen)));

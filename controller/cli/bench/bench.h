@@ -44,6 +44,11 @@ static inline size_t bench_cells_per_case(const struct bench *bench)
     return bench->options.sizes.count * bench->options.algos.count;
 }
 
+static inline size_t bench_cell_count(const struct bench *bench)
+{
+    return bench->case_count * bench_cells_per_case(bench);
+}
+
 static inline const struct bench_case *bench_case_of(const struct bench *bench, size_t cell)
 {
     return &bench->cases[cell / bench_cells_per_case(bench)];

@@ -117,11 +117,13 @@ static json_t *describe(const struct bench *bench, const struct bench_case *at,
     size_t loads = bench_cells_per_case(bench) * work->context->fabric->circuit_count;
     bool with_loads = loads <= PAGE_LOADS_MAX || work->spec.bytes == options->largest_bytes;
 
-    return json_pack("{s:o, s:b, s:o, s:o}", "row", bench_result_json(result, options->json),
-                     "blames_input", blames_input, "page",
-                     options->paths.html ? bench_result_for_page(result, at->fabric, with_loads)
-                                         : json_null(),
-                     "timeline", options->paths.timeline ? list_events(result) : json_null());
+    return json_pack(
+        "{s:o, s:b, s:o, s:o}", "row", bench_result_json(result, options->json), "blames_input",
+        blames_input, "page",
+        options->paths.html
+            ? bench_result_for_page(result, at->fabric, bench_cell_count(bench), with_loads)
+            : json_null(),
+        "timeline", options->paths.timeline ? list_events(result) : json_null());
 }
 
 static int measure(struct bench *bench, struct work *work, struct measurement *measurement,
@@ -213,9 +215,8 @@ json_t *bench_cell_run(struct bench *bench, size_t cell, const char *failure)
                          report_count_if(has_size, spec.bytes), "engine", options->engine.ops->name,
                          "measured", options->engine.ops->is_measured, "time_us", "cost_usd",
                          "error", report_text(at->error), "blames_input", true);
-    progress_topic("%zu of %zu: %s %s %s", cell + 1,
-                   bench->case_count * bench_cells_per_case(bench), at->label, algo_name(spec.algo),
-                   has_size ? format_size(spec.bytes).text : "");
+    progress_topic("%zu of %zu: %s %s %s", cell + 1, bench_cell_count(bench), at->label,
+                   algo_name(spec.algo), has_size ? format_size(spec.bytes).text : "");
     gauge_begin();
 
     json_t *result = run_cell(bench, cell, failure);

@@ -51,15 +51,19 @@ static int open_files(struct session *session, struct error *err)
                                      "prices", report_text(bench->prices.name), "repatches",
                                      session->repatches, "results", "left_out", "traffic",
                                      bench->graph ? page_traffic(bench->graph) : NULL));
+    json_object_set_new(files->page, "work",
+                        report_text(options->program.command ? options->program.command[0]
+                                                             : options->fabric.traffic_path));
     for (size_t i = 0; i < bench->case_count && rc == 0; i++) {
         const struct bench_case *at = &bench->cases[i];
         const struct fabric *fabric = at->error ? NULL : bench->fabrics[at->fabric];
 
-        rc = report_files_append(
-            files, fabric ? "fabrics" : "left_out",
-            fabric ? page_fabric(at->label, fabric, cost_of_fabric(&bench->prices, fabric))
-                   : report_format("%s: %s", at->label, at->error),
-            err);
+        rc = report_files_append(files, fabric ? "fabrics" : "left_out",
+                                 fabric ? page_fabric(at->label, fabric,
+                                                      cost_of_fabric(&bench->prices, fabric),
+                                                      json_object_get(files->page, "fabrics"))
+                                        : report_format("%s: %s", at->label, at->error),
+                                 err);
     }
     return rc;
 }
@@ -262,7 +266,7 @@ static uint64_t digest_input(void *context)
 static int forecast_cells(struct bench *bench, struct error *err)
 {
     const struct bench_options *options = &bench->options;
-    size_t count = bench->case_count * bench_cells_per_case(bench);
+    size_t count = bench_cell_count(bench);
     struct path_lengths paths = {0};
 
     bench->forecasts = ARRAY_NEW(struct forecast, count);
@@ -354,7 +358,7 @@ static int run_cells(struct session *session, struct error *err)
 {
     struct bench *bench = session->bench;
     struct bench_options *options = &bench->options;
-    struct pool_tasks tasks = {bench->case_count * bench_cells_per_case(bench),
+    struct pool_tasks tasks = {bench_cell_count(bench),
                                bench->forecasts,
                                options->engine.ops->is_measured,
                                session,

@@ -26,7 +26,7 @@ static json_t *list_loads(const json_t *circuits, uint32_t iterations)
 }
 
 json_t *bench_result_for_page(const struct bench_result *result, size_t fabric_index,
-                              bool with_loads)
+                              size_t result_count, bool with_loads)
 {
     uint32_t iterations = result->engine->options.iterations;
     bool has_loads = with_loads && !result->error &&
@@ -48,9 +48,9 @@ json_t *bench_result_for_page(const struct bench_result *result, size_t fabric_i
         json_object_set_new(object, "loads",
                             list_loads(json_object_get(object, "circuits"), iterations));
     if (result->work->context->graph && !result->error)
-        json_object_set_new(
-            object, "streams",
-            page_streams(result->work->graph, result->measurement->calls, slowest_ns));
+        json_object_set_new(object, "streams",
+                            page_streams(result->work->graph, result->measurement->calls,
+                                         slowest_ns, result_count));
     if (has_loads && result->measurement->light.listed)
         json_object_set_new(object, "light",
                             page_light(result->work->context->fabric, &result->measurement->light,

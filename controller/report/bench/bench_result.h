@@ -27,7 +27,7 @@ json_t *bench_result_json(const struct bench_result *result, bool with_arrays);
 
 /* The measurement of a replay must have a log of calls. */
 json_t *bench_result_for_page(const struct bench_result *result, size_t fabric_index,
-                              bool with_loads);
+                              size_t result_count, bool with_loads);
 
 /* The timeline's last group is the fabric's, and starts with the re-patch that led to it. */
 void bench_timeline_add_repatch(struct timeline *timeline, const struct fabric *fabric,

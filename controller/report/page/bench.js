@@ -1,7 +1,7 @@
 /* The page of `weft bench`. */
 /* global answer, section, note, choose, table, originLabels, highest, lowest, chart, axis, colourOf,
-   judge, rankingTable, showCircuits, showTraffic, showStreams, showLight, isSwept, sweepAnswer, showSweep,
-   formatBytes, formatNumber, formatMicroseconds,
+   judge, rankingTable, withWirings, showCircuits, showTraffic, showStreams, showLight, isSwept,
+   sweepAnswer, showSweep, formatBytes, formatNumber, formatMicroseconds,
    formatSeconds, timeAxis, formatShare, formatCount, formatCost, formatRatio, plural, listWords */
 /* exported benchPage */
 'use strict';
@@ -14,7 +14,8 @@ const isSound = result => !result.error && !result.wrong;
 const algoOf = ({algo, algo_used: used}) => (used && used !== algo ? `${algo}:${used}` : algo);
 const boundBandwidth = result => (result.bound_share ? result.busbw_GBps / result.bound_share : null);
 const remarkOn = result => result.error || (result.wrong && 'wrong data') ||
-    (result.host_limited && 'host_limited') || (result.untrue && 'untrue') || '';
+    (result.host_limited && 'host_limited') || (result.untrue && 'untrue') ||
+    (result.folded && 'folded') || '';
 const nameResult = result => [result.fabric.name, algoOf(result), formatBytes(result.bytes),
     remarkOn(result)].filter(Boolean).join(' · ');
 const firstOfEach = (items, keyOf) =>
@@ -32,16 +33,15 @@ function rivalsAt(results, size, isOneFabric) {
         }));
 }
 
-function showBenchAnswer({results, report, origin, tolerance, points}, rivals) {
+function showBenchAnswer({results, report, origin, tolerance, points, algos}, rivals) {
     const {collective, dtype, bytes} = rivals[0] || results[0];
-    const hasCompute = results.some(result => result.compute);
+    const {compute} = results.find(result => result.compute) || {};
     const unsound = results.filter(result => !isSound(result)).length;
     const sizes = new Set(report.fabrics.map(fabric => plural(fabric.hosts, 'host') +
         (fabric.gpus_per_host > 1 ? ` of ${fabric.gpus_per_host} GPUs` : '')));
     const verdict = rivals.length ? judge(rivals, tolerance) : {headline: 'No result is sound'};
     const parts = {
-        subject: (collective === 'command' ? 'a program' :
-            `${collective} of ${formatBytes(bytes)}${report.traffic ? '' : ` (${dtype})`}`) +
+        subject: (report.work || `${collective} of ${formatBytes(bytes)} (${dtype})`) +
             (sizes.size === 1 ? ` on ${[...sizes][0]}` : ''),
         origin,
         warnings: [
@@ -62,15 +62,18 @@ function showBenchAnswer({results, report, origin, tolerance, points}, rivals) {
         return;
     rankingTable(top, rivals, verdict.level, rivals[0], 'Time', [
         ['Algorithm', algoOf],
-        hasCompute && ['Compute (modelled)', rival => rival.compute_us, formatMicroseconds],
-        hasCompute && ['Exposed', rival => rival.exposed_us, formatMicroseconds],
-        !hasCompute && ['Bus GB/s', rival => rival.busbw_GBps, formatNumber],
+        compute && [`Compute (${compute})`, rival => rival.compute_us, formatMicroseconds],
+        compute && ['Exposed', rival => rival.exposed_us, formatMicroseconds],
+        !compute && ['Bus GB/s', rival => rival.busbw_GBps, formatNumber],
         ['Of bound', rival => rival.bound_share, formatShare],
         rivals.some(remarkOn) && ['Remark', remarkOn],
     ]);
-    note(top, report.fabrics.length > 1 && 'Each fabric has the fastest of the algorithms tried. ',
+    note(top, report.fabrics.length > 1 && algos.length > 1 &&
+        'Each fabric has the fastest of the algorithms tried. ',
         report.shrink !== 1 && 'Bytes and times are those of the shrunken job. ',
-        hasCompute && 'Exposed communication is the time less that on an infinitely fast network. ',
+        rivals.some(rival => rival.folded) &&
+            'In a folded result, the model let one rank stand for all that are alike. ',
+        compute && 'Exposed communication is the time less that on an infinitely fast network. ',
         `The bound is a time that no schedule can beat on that fabric. Prices: ${report.prices}.`);
 }
 
@@ -205,6 +208,9 @@ function showLoads({results, origin}, best) {
 function showResults({results, report, origin}) {
     const part = section('results', 'Every result', origin);
     const {measured, warmup, iters, transport} = results[0];
+    /* In a sweep, most would only repeat the last. */
+    const repatches = report.repatches.filter(
+        repatch => repatch.dark_us || (repatch.circuits_moved && !repatch.swept));
 
     if (measured)
         note(part, `Each is the mean of ${plural(iters, 'iteration')} over the ${transport} `,
@@ -218,27 +224,31 @@ function showResults({results, report, origin}) {
         measured && ['Slowest', result => result.slowest_us, formatMicroseconds],
         ['Bound (modelled)', result => result.bound_us, formatMicroseconds],
         ['Bus GB/s', result => result.busbw_GBps, formatNumber],
-        ['Cost', result => result.cost_usd, formatCost],
+        ['Cost (modelled)', result => result.cost_usd, formatCost],
         measured && ['Dilation', result => result.dilation, formatNumber],
-        ['Wrong', result => result.wrong, wrong => (wrong === null ? 'unchecked' : formatCount(wrong))],
+        results.some(result => Number.isFinite(result.wrong)) &&
+            ['Wrong elements', result => result.wrong, formatCount],
         results.some(remarkOn) && ['Remark', remarkOn],
     ], results);
-    if (report.repatches.length)
+    if (repatches.length)
         table(part, [
             ['Re-patched to', repatch => [repatch.fabric, repatch.swept].join(' ').trim()],
             ['Circuits moved', repatch => repatch.circuits_moved, formatCount],
             [`Dark for (${report.fabrics.some(fabric => fabric.has_real_panel) ? 'measured' : 'modelled'})`,
                 repatch => repatch.dark_us, formatMicroseconds],
-            report.repatches.some(repatch => repatch.panel_shrink !== 1) &&
+            repatches.some(repatch => repatch.panel_shrink !== 1) &&
                 ['The panel’s times divided by', repatch => repatch.panel_shrink, formatNumber],
-        ], report.repatches);
+        ], repatches);
 }
 
 function benchPage(report) {
+    report.fabrics = withWirings(report.fabrics);
+
     const results = report.results.map(
         result => ({...result, fabric: report.fabrics[result.fabric_index]}));
     const algos = [...new Set(results.map(result => result.algo))];
     const isOneFabric = report.fabrics.length === 1;
+    const {compute} = results.find(result => result.compute) || {};
     const hasSizes = results.some(result => result.asked_bytes !== results[0].asked_bytes);
     const bench = {
         points: results.filter(isSound).sort((a, b) => b.asked_bytes - a.asked_bytes)
@@ -247,7 +257,7 @@ function benchPage(report) {
         results,
         algos,
         sizes: [...new Set(results.map(result => result.asked_bytes))].sort((a, b) => a - b),
-        origin: [...originLabels(results, report.shrink), results[0].compute && 'compute modelled'],
+        origin: [...originLabels(results, report.shrink), compute && `compute ${compute}`],
         tolerance: BENCH_TOLERANCE[results[0].measured ? 'measured' : 'modelled'],
         colourFor: result => colourOf(isOneFabric ? algos.indexOf(result.algo) : result.fabric_index),
     };
@@ -263,7 +273,7 @@ function benchPage(report) {
     showLight(results.filter(isSound), bench.origin, nameResult);
     if (rivals.length) {
         /* Bytes over a time that is mostly compute say nothing of the fabric. */
-        if (!results[0].compute && !isSwept(results))
+        if (!compute && !isSwept(results))
             (isSweep ? drawSweep : drawBandwidthBars)(
                 section('bandwidth', `Bus bandwidth${isSweep ? ' by size' : ''}`, bench.origin), bench);
         if (isSweep && !isSwept(results) && rivalsBySize.some(list => list.length > 1))

@@ -1,12 +1,15 @@
 /* Fabrics: which of them is fastest, and the load on each one's circuits. */
 /* global make, put, note, fold, table, meter, timeColumn, highest, lowest, sum, rampColour,
-   rampLegend, GREY, formatBytes, formatShare, formatCost, formatRatio, formatMicroseconds,
+   rampLegend, chart, axis, GREY, formatBytes, formatShare, formatCost, formatRatio, formatMicroseconds,
    formatPorts, formatCount, listWords, plural */
-/* exported judge, rankingTable, showCircuits */
+/* exported judge, rankingTable, withWirings, showCircuits */
 'use strict';
 
 const NAMES_IN_HEADLINE = 3;
 const ZOOM_MAX = 64;
+/* With more circuits than this, a picture shows the pattern but not how many are busy. */
+const LEGIBLE_CIRCUITS_MAX = 512;
+const LOAD_BINS = 20;
 
 /*
  * Rivals have a name, a time_us and a fabric, and come fastest first. Those within @p tolerance of
@@ -40,15 +43,26 @@ function judge(rivals, tolerance) {
 
 /* Ratios are to @p base, which is the terminal's if that has any. */
 function rankingTable(parent, rivals, level, base, timeTitle, moreColumns) {
+    const compares = rivals.length > 1;
+
     table(parent, [
         ['Fabric', rival => rival.fabric.name],
         ['Ports', ({fabric}) => formatPorts(fabric.degree, fabric.rate_bps)],
-        timeColumn(timeTitle, rivals, rival => rival.time_us, {second: 1e6, hasMeter: true}),
-        [`Relative to ${base.name}`, rival => rival.time_us / base.time_us, formatRatio],
+        timeColumn(timeTitle, rivals, rival => rival.time_us, {second: 1e6, hasMeter: compares}),
+        compares && ['Relative', rival => rival.time_us / base.time_us, formatRatio],
         ['Cost (modelled)', rival => rival.fabric.cost_usd, formatCost],
         ...moreColumns,
-    ], rivals, rival => level.includes(rival));
+    ], rivals, rival => compares && level.includes(rival));
+    if (compares)
+        note(parent, `Times are relative to ${base.name}.`);
 }
+
+/* A fabric that is wired as an earlier one is has that one's circuits and picture. */
+const withWirings = fabrics => fabrics.map(fabric => {
+    const {circuits, svg, why_undrawn: why} = fabrics[fabric.wired_as] || fabric;
+
+    return {...fabric, circuits, svg, why_undrawn: why};
+});
 
 function describeCircuit({from, to, bytes, utilisation}) {
     const busy = utilisation === null ? '' : `, busy ${formatShare(utilisation)}`;
@@ -105,6 +119,36 @@ function drawFabric(parent, fabric, circuits, {weigh, format, full}) {
         picture.querySelector('.idle') && ' Dashed links carry nothing that was counted.');
 }
 
+function drawLoadBins(parent, weights, {format, full}, height) {
+    const counts = new Array(LOAD_BINS).fill(0);
+    const edge = bin => bin * full / LOAD_BINS;
+
+    for (const weight of weights)
+        counts[Math.min(Math.floor(LOAD_BINS * weight / full) || 0, LOAD_BINS - 1)]++;
+    chart(parent, 'How many circuits have each load', height, {
+        type: 'bar',
+        data: {datasets: [{
+            label: 'Circuits',
+            data: counts.map((count, bin) => ({x: edge(bin + 0.5), y: count || null})),
+            backgroundColor: counts.map((_, bin) => rampColour((bin + 0.5) / LOAD_BINS)),
+            categoryPercentage: 1,
+            minBarLength: 2,
+        }]},
+        options: {
+            scales: {
+                x: axis('Load', format, {min: 0, max: full, offset: false, grid: {offset: false},
+                    ticks: {stepSize: full / 4}}),
+                y: axis('Circuits', formatCount, {ticks: {precision: 0}}),
+            },
+            plugins: {
+                legend: {display: false},
+                tooltip: {callbacks: {title: ([{dataIndex: bin}]) =>
+                    `From ${format(edge(bin))} to ${format(edge(bin + 1))}`}},
+            },
+        },
+    });
+}
+
 /* @p loads has [bytes, utilisation] for each of the fabric's circuits. */
 function showCircuits(parent, fabric, loads) {
     if (!fabric.circuit_count || !loads) {
@@ -124,23 +168,32 @@ function showCircuits(parent, fabric, loads) {
     const full = hasRates ? 1 : most;
     const idle = known.filter(circuit => circuit.bytes === 0).length;
 
-    note(parent, `${fabric.name} has ${plural(fabric.hosts, 'host')}`,
+    note(parent, `The fabric has ${plural(fabric.hosts, 'host')}`,
         fabric.gpus_per_host > 1 && ` of ${fabric.gpus_per_host} GPUs`,
-        fabric.switches && `, ${plural(fabric.switches, 'switch', 'switches')}`,
+        fabric.switches && !fabric.changes && `, ${plural(fabric.switches, 'switch', 'switches')}`,
         ` and ${plural(circuits.length, 'circuit')}`, idle && `, ${formatCount(idle)} of them idle`, '. ',
-        `Highest: ${format(most)}. Mean: ${format(sum(known.map(weigh)) / known.length)}.`);
+        `Highest: ${format(most)}. Mean: ${format(sum(known.map(weigh)) / known.length)}.`,
+        fabric.changes && ' Its circuits change, so these are each port’s to and from s0, the ' +
+            'optical switch.');
 
     const pair = put(parent, 'div', {className: 'pair'});
+    const [left, right] = [put(pair, 'div'), put(pair, 'div')];
+    const scale = {weigh, format, full};
 
-    if (fabric.svg)
-        drawFabric(put(pair, 'div'), fabric, circuits, {weigh, format, full});
+    if (!fabric.svg)
+        drawLoadBins(left, known.map(weigh), scale, 400);
     else
-        note(pair, `There is no picture: ${fabric.why_undrawn}.`);
-    table(pair, [
+        drawFabric(left, fabric, circuits, scale);
+    if (fabric.svg && circuits.length > LEGIBLE_CIRCUITS_MAX)
+        drawLoadBins(right, known.map(weigh), scale, 170);
+    if (fabric.why_undrawn)
+        note(left, `There is no picture: ${fabric.why_undrawn}.`);
+    table(right, [
         ['Circuit', circuit => `${circuit.from} → ${circuit.to}`],
         ['Per iteration', circuit => circuit.bytes, formatBytes],
         hasRates && ['Busy', circuit => circuit.utilisation,
             share => meter(share, formatShare(share))],
     ], [...circuits].sort((a, b) => weigh(b) - weigh(a)));
-    put(fold(parent, 'The fabric file'), 'pre', {}, fabric.file);
+    if (fabric.file)
+        put(fold(parent, 'The fabric file'), 'pre', {}, fabric.file);
 }

@@ -4,9 +4,7 @@
 /* exported showLight */
 'use strict';
 
-const LIGHT_HEIGHT_MAX = 640;
 const LIGHT_ROW_PIXELS = 14;
-const LIGHT_LABELS_MAX = 32;
 /* Hues this far apart keep hosts with near numbers distinct. */
 const GOLDEN_DEGREES = 137.5;
 
@@ -33,26 +31,29 @@ function paintLight(context, ports, x, y, microseconds) {
 }
 
 function drawLight(parent, {light, lost_to_dark_us: lost, time_slots: slots, time_us: time}) {
-    const {ports, calendar, slots_shown: shown} = light;
+    const {ports, calendar, slots_shown: shown, port_count: portCount} = light;
     const last = Math.max(...ports.map(({stretches}) => (stretches.at(-1) || [0, 0])[1]));
     const unit = timeUnit(last / 1e6);
     const microseconds = unit.size * 1e6;
     const whole = make('button', {}, 'Show all');
-    const step = Math.ceil(ports.length / LIGHT_LABELS_MAX);
     const afterBuildTicks = scale => {
-        scale.ticks = ports.map((_, value) => ({value})).filter(({value}) => value % step === 0);
+        scale.ticks = ports.map((_, value) => ({value}));
     };
 
-    note(parent, `Circuits change by ${calendar.changes}, and are dark for `,
-        `${formatMicroseconds(calendar.dark_us)} each time. Bytes waited in ${plural(slots, 'time slot')}`,
+    note(parent, `Circuits change by ${calendar.changes}, `,
+        calendar.dark_us ? `and are dark for ${formatMicroseconds(calendar.dark_us)} each time. `
+            : 'with no dark time: see --switch-time. ',
+        `Bytes waited in ${plural(slots, 'time slot')}`,
         shown < slots && `, of which the first ${formatCount(shown)} are shown`, '. ',
-        `The dark cost the mean port ${formatMicroseconds(lost)} while its host had bytes to send: `,
-        `${formatShare(lost / time)} of the time. ` +
-        'A colour is the host that a port sends to, and black is dark.');
+        calendar.dark_us && `The dark cost the mean port ${formatMicroseconds(lost)} while its ` +
+            `host had bytes to send: ${formatShare(lost / time)} of the time. `,
+        'A colour is the host that a port sends to. Black is dark, and white is no circuit.',
+        ports.length < portCount &&
+            ` These are the first ${ports.length} of ${formatCount(portCount)} ports; see --timeline.`);
     put(parent, 'p', {}, whole);
 
     const painted = paintedChart(parent, 'Each port’s circuits over time',
-        70 + Math.min(LIGHT_ROW_PIXELS * ports.length, LIGHT_HEIGHT_MAX), {
+        70 + LIGHT_ROW_PIXELS * ports.length, {
             scales: {
                 x: axis(`Time, ${unit.name}`, null, {ticks: {includeBounds: false}}),
                 y: axis('', row => ports[row].name, {min: -0.5, max: ports.length - 0.5, reverse: true,
@@ -85,5 +86,5 @@ function showLight(results, origin, nameOf) {
 
     if (shown.length)
         choose(section('light', 'Circuits in time', origin), 'Result', shown, nameOf, drawLight,
-            shown.at(-1));
+            shown.reduce((a, b) => (b.time_us < a.time_us ? b : a)));
 }

@@ -1,5 +1,5 @@
 /* Jobs by host over time, with the re-patches in a strip above them. */
-/* global make, put, highest, paintedChart, watchDrags, axis, hostAxis, timeUnit, formatSeconds,
+/* global make, put, note, highest, paintedChart, watchDrags, axis, hostAxis, timeUnit, formatSeconds,
    formatCount, plural, GREY, INK */
 /* exported showOccupancy */
 'use strict';
@@ -107,15 +107,18 @@ function showOccupancy(parent, {jobs, repatches}, gpus) {
     const boxes = boxesOf(jobs, gpus);
     const end = highest(boxes.map(box => box.span.end));
     const unit = timeUnit(end);
-    const height = Math.min(Math.max(120 + 24 * gpus.length, 220), 680);
+    const usedHosts = Math.ceil(highest(boxes.map(box => box.bottom)) + 0.5);
+    const height = Math.min(Math.max(120 + 24 * usedHosts, 220), 680);
     const search = make('input', {type: 'search', placeholder: 'Pick out jobs', ariaLabel: 'Jobs'});
     const whole = make('button', {}, 'Show all');
     let firstHost = 0;
 
+    if (usedHosts < gpus.length)
+        note(parent, `No job ran on the other ${plural(gpus.length - usedHosts, 'host')}.`);
     put(parent, 'p', {}, search, whole);
 
     const painted = paintedChart(parent, 'Jobs by host over time', height, {
-        scales: {x: axis(`Time, ${unit.name}`), y: hostAxis('Host', gpus.length, {reverse: true})},
+        scales: {x: axis(`Time, ${unit.name}`), y: hostAxis('Host', usedHosts, {reverse: true})},
         hint: 'Point at a job or a re-patch for its figures. Drag to zoom in.',
         paint(context, x, y) {
             const pixelOf = time => x.getPixelForValue(time / unit.size);
@@ -140,7 +143,7 @@ function showOccupancy(parent, {jobs, repatches}, gpus) {
 
     function zoom(times, hosts) {
         const {x, y} = painted.options.scales;
-        const clamp = host => Math.min(Math.max(Math.round(host), 0), gpus.length - 1);
+        const clamp = host => Math.min(Math.max(Math.round(host), 0), usedHosts - 1);
 
         if (times)
             [x.min, x.max] = [Math.max(times[0], 0), times[1]];
@@ -156,7 +159,7 @@ function showOccupancy(parent, {jobs, repatches}, gpus) {
     painted.options.scales.x.ticks.includeBounds = false;
     painted.options.scales.y.ticks.callback = host => (host >= firstHost ? `h${host}` : '');
     search.oninput = () => painted.draw();
-    whole.onclick = () => zoom([0, end / unit.size], [0, gpus.length]);
+    whole.onclick = () => zoom([0, end / unit.size], [0, usedHosts]);
     whole.onclick();
     watchDrags(painted, zoom);
 }

@@ -1,7 +1,7 @@
 /* The page of `weft plan`. */
 /* global answer, section, note, choose, table, chart, axis, colourOf, GREY, INK, judge, rankingTable,
-   isSwept, sweepAnswer, showSweep,
-   showCircuits, showTraffic, formatBytes, formatCount, formatMicroseconds, plural */
+   isSwept, sweepAnswer, showSweep, withWirings, showCircuits, showTraffic, formatBytes,
+   formatCount, formatMicroseconds, plural */
 /* exported planPage */
 'use strict';
 
@@ -10,10 +10,9 @@ const GIB = 2 ** 30;
 
 function strategyOf({strategy: {dp, pp, tp, ep, cp, interleave, zero}}) {
     return dp === null ? 'fixed' : [
-        `dp ${dp}, pp ${pp}, tp ${tp}, ep ${ep}`,
-        cp > 1 && `cp ${cp}`,
-        interleave > 1 && `interleave ${interleave}`,
-        zero && `ZeRO ${zero}`,
+        ...Object.entries({dp, pp, tp, ep, cp, interleave})
+            .map(([name, ways]) => (ways > 1 || name === 'dp') && `${name}\u00a0${ways}`),
+        zero && `ZeRO\u00a0${zero}`,
     ].filter(Boolean).join(', ');
 }
 
@@ -60,7 +59,8 @@ function showPlanAnswer(report, rivals, origin) {
     const top = answer({
         subject,
         origin,
-        headline: `${verdict.headline} per iteration`,
+        headline: report.fabrics.length > 1 ? `${verdict.headline} per iteration`
+            : `An iteration takes ${formatMicroseconds(found.iteration_us)} on ${found.name}`,
         detail: report.fabrics.length > 1 ? verdict.detail
             : `${describeBound(report.bound)} --compare ranks it against others.`,
         warnings: misfits.map(fabric => `No plan that fits was found for ${fabric.name}.`),
@@ -68,7 +68,8 @@ function showPlanAnswer(report, rivals, origin) {
 
     rankingTable(top, rivals, verdict.level, rivals.find(rival => rival.fabric === found), 'Iteration', [
         ['Strategy', rival => strategyOf(rival.fabric)],
-        ['Savings', rival => rival.fabric.savings],
+        rivals.some(rival => rival.fabric.savings !== 'none') &&
+            ['Savings', rival => rival.fabric.savings.replaceAll(',', ', ')],
     ]);
     note(top, describeJob(report, found));
 }
@@ -103,7 +104,7 @@ function showMemory(report, origin) {
     note(part, `The peak on one device of each stage, in the plan for ${report.fabrics[0].name}. `,
         `The line is what a ${report.device} has room for: ${formatBytes(report.device_bytes)}`,
         report.reserve_bytes && `, less a reserve of ${formatBytes(report.reserve_bytes)}`, '.');
-    chart(part, 'Peak memory of each stage', 320, {
+    chart(part, 'Peak memory of each stage', stages.length > 1 ? 320 : 200, {
         type: 'bar',
         data: {
             labels: stages.map(stage => stage.number),
@@ -155,6 +156,7 @@ function planSweepPage({rows}) {
 function planPage(report) {
     if (report.rows)
         return planSweepPage(report);
+    report.fabrics = withWirings(report.fabrics);
 
     const [found] = report.fabrics;
     const origin = ['modelled', report.model_kind === 'stand-in' && 'the model is a rough stand-in'];

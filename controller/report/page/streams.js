@@ -21,7 +21,8 @@ function paintStreams(context, rows, x, y, microseconds) {
     });
 }
 
-function drawStreams(parent, {streams: {rows, names, ranks_shown: shown}, time_us: time, ranks}) {
+function drawStreams(parent, {streams, time_us: time, ranks}) {
+    const {rows, names, ranks_shown: shown, ranks_alike: alike} = streams;
     const unit = timeUnit(time / 1e6);
     const microseconds = unit.size * 1e6;
     const end = Math.max(time, ...rows.map(({bars}) => bars[bars.length - 1][1])) / microseconds;
@@ -67,14 +68,16 @@ function drawStreams(parent, {streams: {rows, names, ranks_shown: shown}, time_u
     whole.onclick();
     watchDrags(painted, zoom);
     note(parent, 'The first timed iteration. A collective’s bar includes its wait for the other ranks.',
-        shown < ranks && ` These are ${formatCount(shown)} of ${plural(ranks, 'rank')}; see --timeline.`);
+        shown + alike < ranks &&
+            ` This samples ${formatCount(shown + alike)} of ${plural(ranks, 'rank')}; see --timeline.`,
+        alike && ` Left out, with the same times as the rank above: ${plural(alike, 'rank')}.`);
 }
 
 function showGroups(parent, groups) {
     table(parent, [
         ['Costliest groups', group => group.name],
         ['Ranks', group => group.ranks, formatCount],
-        ['Like it', group => group.count, formatCount],
+        ['Groups like it', group => group.count, formatCount],
         ['Calls', group => group.calls, formatCount],
         ['Input of a rank', group => group.input_bytes, formatBytes],
         timeColumn('In its calls', groups, group => group.time_us, {second: 1e6, hasMeter: true}),

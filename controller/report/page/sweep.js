@@ -44,7 +44,7 @@ function sweepAnswer(points, tolerance, parts) {
     const times = points.map(point => point.time_us / 1e6);
     const range = `${formatSeconds(lowest(times))} to ${formatSeconds(highest(times))}`;
     const alone = names.length ? `${names[0]} takes ${range}` : 'No result is sound';
-    const others = names.map((name, i) => !leaders.includes(name) && `${name} at ${wins[i] || 'none'}`)
+    const others = names.map((name, i) => !leaders.includes(name) && wins[i] && `${name} at ${wins[i]}`)
         .filter(Boolean);
 
     if (names.length < 2)
@@ -53,7 +53,7 @@ function sweepAnswer(points, tolerance, parts) {
         ...parts,
         headline: `${listWords(leaders)} ${leaders.length > 1 ? 'are' : 'is'} fastest at ` +
             `${highest(wins)} of ${plural(settings.length, 'setting')}`,
-        detail: `${others.length ? `Of the others, ${listWords(others)}. ` : ''}` +
+        detail: `${others.length ? `Also fastest: ${listWords(others)}. ` : ''}` +
             `Times within ${100 * tolerance}% count as level. They run from ${range}.`,
     });
 }
@@ -136,11 +136,12 @@ function sweepViews(points, axes) {
 function showSweep(allPoints, origin, hasTable) {
     const points = fastestOfEach(allPoints, point => `${point.series} ${settingOf(point)}`);
     const names = distinct(points.map(point => point.series));
-    const axes = SWEEP_AXES.filter(({key}) => key in points[0]);
+    const countOf = ({key}) => distinct(points.map(point => point[key])).length;
+    const axes = SWEEP_AXES.filter(({key}) => key in points[0]).sort((a, b) => countOf(b) - countOf(a));
     const views = sweepViews(points, axes);
     const byValue = section('sweep', axes.length > 1 ? 'Time against each swept value' :
         `Time against ${axes[0].title.toLowerCase()}`, origin);
-    const byCost = section('cost', 'Time against cost', origin);
+    const byCost = section('cost', 'Time against cost', [...origin, 'cost modelled']);
 
     choose(byValue, 'Along', views, view => view.name,
         (frame, view) => drawAgainst(frame, view.points, names, view.along, true));

@@ -34,10 +34,11 @@ static int add_fabric(struct report_files *files, const struct plan_result *resu
                       const struct compared_fabric *compared, struct error *err)
 {
     const struct plan *plan = &compared->plan;
-    json_t *object = page_fabric(*compared->spec      ? compared->spec
-                                 : compared->is_given ? compared->name
-                                                      : "the found fabric",
-                                 plan->fabric, compared->cost_usd);
+    json_t *object =
+        page_fabric(*compared->spec      ? compared->spec
+                    : compared->is_given ? compared->name
+                                         : "the found fabric",
+                    plan->fabric, compared->cost_usd, json_object_get(files->page, "fabrics"));
     int rc = report_files_append(files, "fabrics", object, err);
 
     if (rc < 0)

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "tests/support/browser.h"
+#include "tests/support/ranks.h"
 #include "tests/support/rig.h"
 
 #define PAGE " --html page.html --json"
@@ -85,6 +86,8 @@ Test(pages, a_replay_shows_each_ranks_streams)
     assert_seen(seen, "streams.rows.0", "both|2|");
     assert_seen(seen, "streams.readouts.0", "h0 gpu: compute: <b>forward, from 0");
     assert_seen(seen, "streams.readouts.0", "for 5");
+    assert_seen(seen, "streams.text", "same times as the rank above: 1 rank");
+    assert_seen(seen, "title", "job.work on 2 hosts");
     cr_assert_float_eq(path_number(seen, "streams.zoom"), 4, 0.1);
 }
 
@@ -97,6 +100,48 @@ Test(pages, a_changing_fabric_shows_its_circuits_in_time)
 
     assert_seen(seen, "light.text", "Bytes waited in 4 time slots");
     assert_seen(seen, "light.text", "cost the mean port 27");
+}
+
+Test(pages, a_programs_compute_is_called_recorded)
+{
+    json_output(run("weft bench ring:2 switch:2 --engine model --mpi" PAGE " -- '" LIBRARY_PROGRAMS
+                    "/mpi-step' serial 5 1"));
+
+    json_t *seen = browse();
+
+    cr_assert_str_eq(path_text(seen, "answer.labels"), "modelled: model engine|compute recorded");
+    assert_seen(seen, "answer.text", "Compute (recorded)");
+}
+
+Test(pages, a_sweep_of_gpus_in_hosts_keeps_each_picture_once)
+{
+    json_output(run("weft bench rails:12@gpus-per-host=8 ring:12@gpus-per-host=8 --rate 100G,400G "
+                    "--algo ring --engine model" PAGE));
+
+    json_t *seen = browse();
+
+    cr_assert_str_eq(run("grep -o '\"svg\":' page.html | wc -l").out, "2\n");
+    assert_seen(seen, "circuits.text", "12 hosts of 8 GPUs");
+    cr_assert_gt(json_array_size(path_value(seen, "circuits.links")), 0);
+}
+
+Test(pages, a_calendar_of_a_thousand_hosts_makes_a_small_page)
+{
+    struct outcome outcome =
+        run("weft bench rotor:1024 --collective broadcast --algo tree --size 4K "
+            "--engine model --html page.html");
+
+    cr_assert_eq(outcome.status, 0, "%s", outcome.err);
+    cr_assert_lt(strtol(run("wc -c <page.html").out, NULL, 10), 1000000);
+
+    json_t *seen = browse();
+    const json_t *bins = path_value(seen, "circuits.series.Circuits");
+    double circuits = 0;
+
+    assert_seen(seen, "light.text", "the first 48 of 4,096 ports");
+    for (size_t i = 0; i < json_array_size(bins); i++)
+        circuits += json_number_value(json_array_get(bins, i));
+    cr_assert_eq(circuits, 2 * 4096);
 }
 
 Test(pages, a_thousand_hosts_with_a_hostile_name_make_a_small_page)
