@@ -1,6 +1,7 @@
 cli_sources = files(
   'cli/bench/bench.c',
   'cli/bench/bench_cell.c',
+  'cli/bench/bench_forecast.c',
   'cli/bench/bench_options.c',
   'cli/bench/bench_program.c',
   'cli/bench/bench_run.c',
@@ -18,6 +19,7 @@ cli_sources = files(
   'cli/plan_sweep.c',
   'cli/record.c',
   'cli/run.c',
+  'cli/run_forecast.c',
   'cli/run_options.c',
   'cli/schedule.c',
   'cli/store.c',

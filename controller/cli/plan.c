@@ -7,6 +7,8 @@
 #include "base/file.h"
 #include "base/flags.h"
 #include "base/gauge.h"
+#include "base/note.h"
+#include "base/system/interrupt.h"
 #include "controller/cli/commands.h"
 #include "controller/engines/replay_time.h"
 #include "controller/report/json.h"
@@ -106,12 +108,16 @@ static int adopt_if_faster(struct plan_result *result, const struct rival *rival
 
     int rc = plan_rival(result, rival, &copy, err);
 
+    if (rc < 0) {
+        plan_free(&copy);
+        return rc;
+    }
     copy.strategy_count = found->strategy_count;
     copy.priced_count += found->priced_count;
     copy.is_exhaustive &= found->is_exhaustive;
     plan_free(found);
     *found = copy;
-    return rc;
+    return 0;
 }
 
 static double count_searches(const struct plan_result *result)
@@ -135,9 +141,14 @@ static int compare_rivals(struct plan_result *result, struct error *err)
 
         compared->name = rival->kind;
         gauge_grant((double)result->fabric_count - 1, 1, count_searches(result));
-        rc = plan_rival(result, rival, &compared->plan, err);
-        if (rc == 0)
-            rc = adopt_if_faster(result, rival, &compared->plan, err);
+        rc = plan_rival(result, rival, &compared->plan, err)
+                 ?: adopt_if_faster(result, rival, &compared->plan, err);
+        if (rc == -EINTR) {
+            note_print("interrupted, so %s and any fabric after it are left out", rival->kind);
+            plan_free(&compared->plan);
+            result->fabric_count--;
+            return 0;
+        }
     }
     return rc;
 }
@@ -158,6 +169,7 @@ int plan_job_find(struct plan_job *job, struct error *err)
     if (rc == 0 && !found->plan.fits) {
         result->compares = false;
         result->advice = advice_find(&result->request, &found->plan);
+        rc = interrupt_check(err);
     }
     if (rc == 0 && result->compares)
         rc = compare_rivals(result, err);
@@ -221,6 +233,9 @@ static int run_plan(struct plan_job *job, const struct plan_flags *flags, struct
     struct report_files files;
     int rc = report_files_open(&files, flags->paths, "plan", flags->fabric_options.seed, err);
 
+    /* Ctrl-C then keeps the fabrics that have been planned for. */
+    if (flags->compare)
+        interrupt_catch();
     if (rc == 0)
         rc = plan_job_find(job, err);
     if (rc == 0 && plan->fits && flags->out_path)
@@ -234,6 +249,7 @@ static int run_plan(struct plan_job *job, const struct plan_flags *flags, struct
     if (rc == 0 && files.page)
         rc = plan_write_page(result, &files, err);
     report_files_close(&files);
+    interrupt_raise();
     return rc ?: plan_job_require_fit(job, err);
 }
 
@@ -428,9 +444,12 @@ int command_plan(int argc, char **argv, struct error *err)
     if (points != 1)
         return points < 0 ? points : plan_sweep(&flags, (size_t)points, err);
 
+    progress_topic("reading the input");
+
     struct plan_job job;
     int rc = plan_job_open(&job, &flags, 0, NULL, err);
 
+    progress_clear();
     if (rc == 0) {
         plan_job_note_unused(&job, &flags);
         flags_note_unused("parallel launcher", "with no list there is one plan");

@@ -113,7 +113,7 @@ static int find_and_report(struct sweep *sweep, const struct pool_tasks *tasks, 
     const struct plan_flags *flags = sweep->flags;
 
     plan_job_note_unused(&sweep->first, flags);
-    pool_warn_of_time(&flags->pool, tasks, forecast_advice(&(struct engine){&model_engine}));
+    progress_expect(pool_forecast_s(&flags->pool, tasks), POOL_ADVICE);
     if (flags->csv)
         plan_print_csv_header(sweep->swept);
 
@@ -143,9 +143,13 @@ int plan_sweep(const struct plan_flags *flags, size_t point_count, struct error 
     struct forecast *forecasts = ARRAY_NEW(struct forecast, point_count);
     const struct pool_tasks tasks = {point_count,  forecasts, false,       &sweep,
                                      compute_plan, take_plan, digest_input};
+
+    progress_topic("reading the input");
+
     int rc = forecasts && sweep.swept && sweep.plans ? open_first(&sweep, point_count, err)
                                                      : error_no_memory(err);
 
+    progress_clear();
     if (rc == 0 && !launched_worker_input())
         rc = report_files_open(&sweep.files, flags->paths, "plan", flags->fabric_options.seed, err);
     if (rc == 0) {

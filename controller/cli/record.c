@@ -21,13 +21,8 @@ struct record_options {
     uint64_t seed;
 };
 
-static int parse_ranks(const char *text, void *field, struct error *err)
-{
-    return parse_within(text, 1, HOSTS_MAX, field, err);
-}
-
 static const struct setting record_flags[] = {
-    SETTING("ranks", parse_ranks, struct record_options, ranks, .value = "N",
+    SETTING("ranks", parse_hosts, struct record_options, ranks, .value = "N",
             .help = "how many there are"),
     SETTING("out", parse_text, struct record_options, out_path, .value = "FILE",
             .help = "the work file to write"),

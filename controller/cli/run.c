@@ -5,7 +5,9 @@
 #include "base/plain_text.h"
 #include "base/system/interrupt.h"
 #include "controller/cli/commands.h"
+#include "controller/cli/run_forecast.h"
 #include "controller/cli/run_options.h"
+#include "controller/engines/forecast.h"
 #include "controller/report/json.h"
 #include "controller/report/progress.h"
 #include "controller/report/run_result.h"
@@ -191,6 +193,7 @@ static int run_policy(struct session *session, size_t index, struct error *err)
 {
     struct run_options *options = &session->options;
     bool is_live = options->engine.ops->is_measured;
+    double policies = (double)options->policies.count;
     struct run run = {
         {&session->list, &options->cluster, &session->plan_cache, options->round_ns,
          options->restart_ns, options->cluster.options.seed, is_live ? print_note : NULL},
@@ -201,11 +204,15 @@ static int run_policy(struct session *session, size_t index, struct error *err)
     };
 
     progress_topic("sizing %zu jobs", session->list.count);
-    if (is_live)
-        progress_advise("--engine model is far quicker");
+    gauge_grant((double)index, index == 0, policies);
 
     int rc = run_prepare(&run, err);
 
+    if (rc == 0 && index == 0) {
+        gauge_set(0, 1);
+        progress_expect(policies * run_forecast_s(&run),
+                        forecast_advice(&options->engine) ?: "--limit or --until takes a part");
+    }
     progress_clear();
     if (rc == 0 && index == 0 && !options->json)
         run_print_heading(stdout, &run);
@@ -213,10 +220,9 @@ static int run_policy(struct session *session, size_t index, struct error *err)
         fflush(stdout);
         progress_topic("policy %zu of %zu, %s", index + 1, options->policies.count,
                        run.policy->name);
-        gauge_begin();
-        gauge_grant((double)index, 1, (double)options->policies.count);
+        /* Counting jobs says less of a live run's time than its forecast does. */
+        gauge_grant((double)index, run.runner->ops != &live_runner, policies);
         rc = run_execute(&run, err);
-        gauge_end();
         progress_clear();
         /* What had finished is worth having, unless the input was at fault. */
         if (rc != -EINVAL && report(session, &run, index, err) < 0)
@@ -262,8 +268,10 @@ static int run_policies(struct session *session, struct error *err)
     int rc = 0;
 
     interrupt_catch();
+    gauge_begin();
     for (size_t i = 0; i < session->options.policies.count && rc == 0; i++)
         rc = run_policy(session, i, err);
+    gauge_end();
     if (json_array_size(session->runs) && print_json(session, err) < 0)
         rc = -EIO;
     if (session->reported)
@@ -282,7 +290,9 @@ int command_run(int argc, char **argv, struct error *err)
     if (rc <= 0)
         return rc;
     session.runs = json_array();
+    progress_topic("reading the input");
     rc = load_inputs(&session, err);
+    progress_clear();
     if (rc == 0)
         rc = run_policies(&session, err);
     json_decref(session.runs);

@@ -7,6 +7,7 @@
 #include "collectives/algorithms/verify/schedule_file.h"
 #include "controller/cli/commands.h"
 #include "controller/engines/replay_time.h"
+#include "controller/report/progress.h"
 #include "topologies/load.h"
 #include "topologies/unused_flags.h"
 
@@ -72,8 +73,11 @@ static int write_schedule(const struct schedule_options *options, const struct f
     request.block_elements =
         options->bytes / request.element_bytes / size_blocks(request.collective, fabric->hosts);
 
+    progress_topic("finding the schedule");
+
     int rc = catalog ? catalog_get(catalog, &request, &schedule, err) : error_no_memory(err);
 
+    progress_clear();
     if (rc == 0)
         rc = options->out_path ? file_write(options->out_path, schedule_file_print, schedule, err)
                                : schedule_file_print(stdout, schedule, err);
@@ -107,9 +111,12 @@ int command_schedule(int argc, char **argv, struct error *err)
     if (first != argc - 1)
         return error_input(err, "give one FABRIC: see 'weft schedule --help'");
 
+    progress_topic("making %s", argv[first]);
+
     struct fabric *fabric = NULL;
     int rc = fabric_load(argv[first], &fabric_options, &fabric, err);
 
+    progress_clear();
     if (rc == 0)
         unused_flags_note(&(struct flag_uses){.options = &fabric_options,
                                               .names = (const char *const *)argv + first,

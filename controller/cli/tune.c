@@ -8,13 +8,22 @@
 #include "controller/report/tune_history.h"
 #include "controller/report/tune_report.h"
 
+static void expect(const struct search *search, double seconds)
+{
+    const struct tune_job *job = search->trainer->job;
+    const char *advice = job->command ? NULL : forecast_advice(&job->engine);
+
+    progress_expect(seconds,
+                    advice ?: "--fix leaves settings out, and --epochs makes fewer trials");
+}
+
 static int run_method(const struct tune_options *options, enum method method, struct store *store,
                       json_t *runs, struct report_files *files, struct error *err)
 {
     struct trainer trainer = trainer_for(&options->job);
     struct search search = {
-        &trainer,      store, method, options->hyperband, options->job.request.fabric_options.seed,
-        progress_topic};
+        &trainer,       store, method, options->hyperband, options->job.request.fabric_options.seed,
+        progress_topic, expect};
     struct tune_history history;
 
     tune_history_start(&history, files, &search);
@@ -65,7 +74,7 @@ static int run_methods(const struct tune_options *options, struct error *err)
             rc = store_open(options->store, true, &store, err);
     gauge_begin();
     for (size_t i = 0; i < list->count && rc == 0; i++) {
-        progress_topic("choosing the trials");
+        progress_topic("planning the trials");
         gauge_grant((double)i, 1, (double)list->count);
         rc = run_method(options, list->methods[i], store, runs, &files, err);
     }
@@ -111,8 +120,7 @@ int command_tune(int argc, char **argv, struct error *err)
         return rc;
     options.job.engine.options.progress = progress_step;
     interrupt_catch();
-    if (options.job.engine.ops != &model_engine)
-        progress_advise("--engine model is far quicker");
+    progress_topic("reading the input");
     options.job.request.device = options.model ? &device : NULL;
     rc = options.model ? device_load(options.job.request.options.device, &device, err) : 0;
     if (rc == 0)

@@ -5,7 +5,9 @@
 #include "base/flags.h"
 #include "controller/cli/commands.h"
 #include "controller/report/json.h"
+#include "controller/report/progress.h"
 #include "controller/report/work_summary.h"
+#include "fabric/graph/settings.h"
 #include "work/export/writers.h"
 #include "work/import/work_file.h"
 
@@ -17,15 +19,10 @@ struct work_options {
     uint64_t seed;
 };
 
-static int parse_ranks(const char *text, void *field, struct error *err)
-{
-    return parse_within(text, 1, HOSTS_MAX, field, err);
-}
-
 static const struct setting work_flags[] = {
     SETTING("groups", parse_text, struct work_options, request.groups_path, .value = "FILE",
             .help = "a Chakra trace's groups, as JSON (a file beside it)"),
-    SETTING("ranks", parse_ranks, struct work_options, request.ranks, .value = "N",
+    SETTING("ranks", parse_hosts, struct work_options, request.ranks, .value = "N",
             .help = "for a file that does not say how many there are"),
     SETTING("out", parse_text, struct work_options, out_path, .value = "FILE",
             .help = "write it as Weft's own work file"),
@@ -58,10 +55,13 @@ static void print_remarks(const struct work_options *options, const struct work_
 static int write_and_report(const struct work_options *options, const struct work_graph *graph,
                             struct error *err)
 {
+    progress_topic("writing");
+
     int rc = options->out_path ? work_write_text(graph, options->out_path, err) : 0;
 
     if (rc == 0 && options->chakra_prefix)
         rc = work_write_chakra(graph, options->chakra_prefix, err);
+    progress_clear();
     if (rc < 0)
         return rc;
     print_remarks(options, graph);
@@ -84,6 +84,7 @@ int command_work(int argc, char **argv, struct error *err)
     if (options.out_path && file_check_writable(options.out_path, err) < 0)
         return -EINVAL;
     options.request.path = argv[first];
+    progress_topic("reading %s", argv[first]);
 
     struct work_graph *graph;
     int rc = work_read(&options.request, &graph, err);

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/gauge.h"
+#include "base/system/interrupt.h"
 #include "controller/planner/candidates.h"
 #include "controller/planner/host_work.h"
 #include "fabric/graph/builder.h"
@@ -94,7 +95,7 @@ static int score_on(struct search *search, const struct plan *plan, struct price
     if (search->request->progress)
         search->request->progress("%u iterations priced of %u strategies", search->priced_count,
                                   search->candidates.count);
-    return rc;
+    return rc ?: interrupt_check(search->err);
 }
 
 /* Takes @p fabric. It becomes the round's if it gives the variant its best score yet. */
@@ -468,16 +469,24 @@ static int search_fabrics(const struct plan_request *request, struct plan *plan,
 {
     static const char *const kinds[] = {"ring", "expander"};
     struct search_terms terms = {INFINITY, TOTAL_EFFORT};
-    int rc = search_once(request, &terms, plan, err);
     /* Two hosts have only one wiring. */
     bool is_open = !request->fabric && !request->options.ring_ports && request->hosts > 2;
+    size_t effort = TOTAL_EFFORT + (is_open ? ARRAY_SIZE(kinds) * CHALLENGE_EFFORT : 0);
+
+    gauge_begin();
+    gauge_grant(0, TOTAL_EFFORT, (double)effort);
+
+    int rc = search_once(request, &terms, plan, err);
 
     if (is_open && terms.pricing_effort > CHALLENGE_EFFORT)
         is_open = plan->is_exhaustive = false;
     for (size_t i = 0; rc == 0 && is_open && plan->fits && i < ARRAY_SIZE(kinds) &&
                        score_of(plan, plan->iteration_ns) > terms.final_score;
-         i++)
+         i++) {
+        gauge_grant(TOTAL_EFFORT + (double)i * CHALLENGE_EFFORT, CHALLENGE_EFFORT, (double)effort);
         rc = challenge(*request, kinds[i], plan, err);
+    }
+    gauge_end();
     if (rc == 0 && plan->fits && plan->strategy.ep > 1 && !request->is_quick)
         rc = price_on(request->fabric ?: plan->fabric, plan, err);
     return rc;

@@ -11,7 +11,9 @@
 
 #include "base/clock.h"
 #include "base/gauge.h"
+#include "base/note.h"
 #include "base/plain_text.h"
+#include "base/units.h"
 
 #define LINE_BYTES 160
 #define USUAL_COLUMNS 80
@@ -33,6 +35,8 @@ static struct {
     char outlook[LINE_BYTES];
     bool is_drawn;
     const char *advice;
+    int64_t expected_at; /* 0 until the work proper starts */
+    double expected_s;
     _Atomic double share;
 } line;
 
@@ -43,7 +47,8 @@ struct pace {
     double last_share;
 };
 
-struct quantity progress_format_seconds(double seconds)
+/* Roughly, such as "40 s" or "3 h". */
+static struct quantity format_seconds(double seconds)
 {
     struct quantity rough;
 
@@ -76,32 +81,40 @@ static bool draw(void)
     return true;
 }
 
-/* NAN until the share has been seen to rise. */
+/* NAN until the share has been seen to rise. A small fall is only an inner loop that starts again.
+ */
 static double seconds_left(struct pace *pace, double share, int64_t now)
 {
-    if (share < pace->last_share || share <= 0)
+    if (share < (pace->first_share + pace->last_share) / 2)
         *pace = (struct pace){now, share};
+    else if (share <= 0)
+        pace->since = line.expected_at ?: now;
     pace->last_share = share;
     if (share <= pace->first_share || share >= 1)
         return NAN;
     return (1 - share) * (double)(now - pace->since) / NS_PER_S / (share - pace->first_share);
 }
 
-static void set_outlook(double share, double left_s, int64_t elapsed_ns)
+static void set_outlook(double share, double left_s, int64_t now, int64_t elapsed_ns)
 {
-    if (isnan(left_s))
+    double guess_s = line.expected_s - (double)(now - line.expected_at) / NS_PER_S;
+
+    if (isnan(left_s) && guess_s > 0 && share < 1)
+        snprintf(line.outlook, sizeof(line.outlook), "[at a guess, %s left] ",
+                 format_seconds(guess_s).text);
+    else if (isnan(left_s))
         snprintf(line.outlook, sizeof(line.outlook), "[%s so far] ",
-                 progress_format_seconds(floor((double)elapsed_ns / NS_PER_S)).text);
+                 format_seconds(floor((double)elapsed_ns / NS_PER_S)).text);
     else
         snprintf(line.outlook, sizeof(line.outlook), "[%.0f%%, about %s left] ", floor(100 * share),
-                 progress_format_seconds(left_s).text);
+                 format_seconds(left_s).text);
 }
 
 static void advise(double left_s)
 {
     progress_make_room();
     fprintf(stderr, "weft: at this pace it will take about %s more: %s\n",
-            progress_format_seconds(left_s).text, line.advice);
+            format_seconds(left_s).text, line.advice);
     line.advice = NULL;
 }
 
@@ -116,13 +129,15 @@ static void *keep_showing(void *unused)
         int64_t now = clock_now();
         int64_t elapsed_ns = now - started_at;
         double share = line.share;
-        double left_s = seconds_left(&pace, share, now);
 
         flockfile(stderr);
+
+        double left_s = seconds_left(&pace, share, now);
+
         if (elapsed_ns >= QUIET_NS && *line.topic) {
             if (line.advice && left_s > HOUR_S && now - pace.since > ADVISE_AFTER_NS)
                 advise(left_s);
-            set_outlook(share, left_s, elapsed_ns);
+            set_outlook(share, left_s, now, elapsed_ns);
             if (!draw() && elapsed_ns >= log_after_ns) {
                 fprintf(stderr, "weft: %s%s%s%s\n", line.outlook, plain(line.topic).text,
                         *line.step ? ": " : "", plain(line.step).text);
@@ -203,9 +218,13 @@ void progress_make_room(void)
     funlockfile(stderr);
 }
 
-void progress_advise(const char *advice)
+void progress_expect(double seconds, const char *advice)
 {
+    if (seconds > HOUR_S)
+        note_print("this may take hours, at a guess %s: %s", format_seconds(seconds).text, advice);
     flockfile(stderr);
-    line.advice = advice;
+    line.advice = seconds > HOUR_S ? NULL : advice;
+    line.expected_at = clock_now();
+    line.expected_s = seconds;
     funlockfile(stderr);
 }

@@ -6,7 +6,7 @@
 #ifndef CONTROLLER_REPORT_PROGRESS_H
 #define CONTROLLER_REPORT_PROGRESS_H
 
-#include "base/units.h"
+#include "base/macros.h"
 
 /* For main(). The clock starts with the first topic. */
 void progress_start(void);
@@ -20,10 +20,10 @@ void progress_clear(void);
 /* The same, but the line comes back by itself. */
 void progress_make_room(void);
 
-/* What to do instead, which is said once if the time left turns out to be hours. It is borrowed. */
-void progress_advise(const char *advice);
-
-/* Roughly, such as "40 s" or "3 h". */
-struct quantity progress_format_seconds(double seconds);
+/*
+ * Call as work starts, with a forecast, or 0 for none. It stands for the time left until there is a
+ * pace. If either shows hours, @p advice is given, once. It is borrowed.
+ */
+void progress_expect(double seconds, const char *advice);
 
 #endif

@@ -95,7 +95,7 @@ static void print_groups(FILE *out, const json_t *groups)
         fprintf(out, "%-14sand %zu more\n", "", count - GROUPS_PRINTED);
 }
 
-void work_summary_print(FILE *out, const char *path, const json_t *summary)
+static void print_summary(FILE *out, const char *path, const json_t *summary)
 {
     const json_t *calls = json_object_get(summary, "calls");
 
@@ -126,7 +126,7 @@ int work_summary_report(const struct work_graph *graph, const char *path, bool a
 
     if (!summary || as_json)
         return report_print(report_join(report_start(seed), summary), err);
-    work_summary_print(stdout, path, summary);
+    print_summary(stdout, path, summary);
     json_decref(summary);
     return 0;
 }

@@ -8,7 +8,6 @@
 
 /* NULL when there is no memory. */
 json_t *work_summary(const struct work_graph *graph);
-void work_summary_print(FILE *out, const char *path, const json_t *summary);
 
 /* Makes it, and prints it on standard output. */
 int work_summary_report(const struct work_graph *graph, const char *path, bool as_json,

@@ -17,7 +17,6 @@
 #include "controller/report/json.h"
 #include "controller/report/progress.h"
 
-#define HOUR_S 3600
 #define POLL_MS 100
 #define END_PATIENCE_NS (3 * NS_PER_S)
 #define SILENCE_NS (60 * NS_PER_S)
@@ -84,8 +83,7 @@ static uint32_t pool_size(const struct pool_options *options)
     return options->parallel ?: MIN(usable_cores(), POOL_WORKERS_MAX);
 }
 
-void pool_warn_of_time(const struct pool_options *options, const struct pool_tasks *tasks,
-                       const char *advice)
+double pool_forecast_s(const struct pool_options *options, const struct pool_tasks *tasks)
 {
     double memory_bytes = usable_memory_bytes();
     uint32_t at_once =
@@ -100,12 +98,7 @@ void pool_warn_of_time(const struct pool_options *options, const struct pool_tas
         longest_s = MAX(longest_s, seconds);
         total_s += seconds;
     }
-    total_s = MAX(total_s / (tasks->runs_here ? 1 : at_once), longest_s);
-    if (total_s > HOUR_S)
-        note_print("this may take hours, at a guess %s: %s", progress_format_seconds(total_s).text,
-                   advice);
-    else
-        progress_advise(advice);
+    return MAX(total_s / (tasks->runs_here ? 1 : at_once), longest_s);
 }
 
 static void finish(struct pool *pool, struct task *task, json_t *result)

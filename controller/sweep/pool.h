@@ -6,13 +6,14 @@
 #include "controller/sweep/worker.h"
 
 #define POOL_WORKERS_MAX 512U
+#define POOL_ADVICE "no engine is quicker, but --launcher spreads results over machines"
 
 struct pool_options {
     uint32_t parallel; /* 0 for one on each core */
     enum launcher launcher;
 };
 
-/* Its target is a struct pool_options.  */
+/* Its target is a struct pool_options. */
 extern const struct setting pool_option_table[];
 
 struct pool_tasks {
@@ -30,9 +31,8 @@ struct pool_tasks {
     struct input input;
 };
 
-/* Says so now if the tasks may take hours, or else once their pace shows it. */
-void pool_warn_of_time(const struct pool_options *options, const struct pool_tasks *tasks,
-                       const char *advice);
+/* How long the tasks should take, side by side. */
+double pool_forecast_s(const struct pool_options *options, const struct pool_tasks *tasks);
 
 /*
  * After Ctrl-C it hands over all that had finished, and returns -EINTR: call interrupt_raise() once

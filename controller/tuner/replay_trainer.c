@@ -146,6 +146,7 @@ static int time_iteration(struct replay *replay, enum algo algo, struct epoch *e
 
     if (known_ns) {
         epoch->cost.iteration_ns = *known_ns;
+        epoch->is_recalled = true;
         return 0;
     }
 
@@ -219,6 +220,22 @@ static char *replay_fabric_text(struct trainer *trainer, const struct trial *tri
                : NULL;
 }
 
+static struct forecast replay_forecast(struct trainer *trainer, const struct trial *trial,
+                                       double count)
+{
+    const struct setup setup = space_default(&trainer->space);
+    const struct collective_spec spec = {COLLECTIVE_ALLREDUCE, ALGO_AUTO, WEFT_FLOAT, WEFT_SUM};
+    struct engine engine = trainer->job->engine;
+    struct layout layout;
+
+    if (engine.ops == &model_engine ||
+        find_layout(trainer, trial, &setup, &layout, &(struct error){0}) <= 0)
+        return (struct forecast){0};
+    if (engine.ops->is_measured)
+        engine.options.iterations = trainer->job->epoch_iterations;
+    return forecast_graph(&engine, &layout.fabric, layout.plan->work, &spec, count);
+}
+
 static void replay_close(struct trainer *trainer)
 {
     struct replay *replay = trainer->state;
@@ -236,4 +253,5 @@ const struct trainer_ops replay_trainer = {
     .train = replay_train,
     .fabric_text = replay_fabric_text,
     .close = replay_close,
+    .forecast = replay_forecast,
 };

@@ -15,7 +15,8 @@ const char *const method_names[METHOD_COUNT] = {[METHOD_PIPETUNE] = "pipetune",
                                                 [METHOD_V2] = "v2",
                                                 [METHOD_EXHAUSTIVE] = "exhaustive"};
 
-static int sample_setup(struct search *search, struct trial_record *record, struct error *err)
+static int sample_setup(struct search *search, struct trial_record *record, uint64_t *fingerprint,
+                        struct error *err)
 {
     struct trainer *trainer = search->trainer;
     struct random random = {hash_add(search->seed, record->trial.number)};
@@ -24,7 +25,7 @@ static int sample_setup(struct search *search, struct trial_record *record, stru
     for (int i = 0; i < SAMPLES_MAX && rc == 0; i++) {
         struct setup setup = space_sample(&trainer->space, &random);
 
-        rc = trainer->ops->admit(trainer, &record->trial, &setup, &(uint64_t){0}, err);
+        rc = trainer->ops->admit(trainer, &record->trial, &setup, fingerprint, err);
         if (rc > 0)
             record->result.setup = setup;
     }
@@ -59,10 +60,70 @@ static int add_trial(struct search *search, struct random *random, struct error 
     if (rc <= 0)
         return rc ? rc : -EINVAL;
     if (search->method == METHOD_V2)
-        return sample_setup(search, record, err);
-    if (search->method != METHOD_V1)
+        rc = sample_setup(search, record, &fingerprint, err);
+    else if (search->method != METHOD_V1)
         record->tuner = find_tuner(search, fingerprint);
-    return 0;
+    if (rc >= 0 && !map_put(&search->first_jobs, fingerprint, record))
+        rc = error_no_memory(err);
+    return MIN(rc, 0);
+}
+
+/* Many values make the same job as another, so this counts those of each knob that do not. */
+static double count_setups(struct trainer *trainer, const struct trial *trial)
+{
+    double count = 1;
+
+    for (enum knob knob = 0; knob < KNOB_COUNT; knob++) {
+        struct setup setup = space_default(&trainer->space);
+        struct map jobs = {0};
+        uint64_t fingerprint;
+
+        for (uint32_t i = 0; i < trainer->space.counts[knob]; i++) {
+            setup.values[knob] = trainer->space.values[knob][i];
+            if (trainer->ops->admit(trainer, trial, &setup, &fingerprint, &(struct error){0}) > 0)
+                map_put(&jobs, fingerprint, trainer);
+        }
+        count *= (double)MAX(jobs.count, 1);
+        map_clear(&jobs, NULL);
+    }
+    return count;
+}
+
+/* Only a real run takes time for an epoch that repeats an earlier one. */
+static double count_epochs_to_time(const struct search *search)
+{
+    const struct trainer *trainer = search->trainer;
+    double extra = search->tuner_count * search->setup_count;
+    double count = trainer->totals.epochs_timed;
+
+    if (trainer->job->command || trainer->job->engine.ops->is_measured)
+        return (double)search->epoch_count + extra;
+    if (search->method != METHOD_PIPETUNE)
+        return fmax(extra, (double)search->first_jobs.count);
+    for (uint32_t i = 0; i < search->tuner_count; i++)
+        count += tuner_count_untried(&search->tuners[i]);
+    return count;
+}
+
+static int forecast_search(struct search *search, struct error *err)
+{
+    struct trainer *trainer = search->trainer;
+    const struct trial *trial = &search->records[0].trial;
+    struct forecast forecast = {0};
+
+    if (search->method == METHOD_EXHAUSTIVE)
+        search->setup_count = count_setups(trainer, trial);
+
+    double count = count_epochs_to_time(search);
+
+    if (trainer->ops->forecast)
+        forecast = trainer->ops->forecast(trainer, trial, count);
+
+    int rc = forecast_require_memory(forecast, err);
+
+    if (rc == 0 && search->expect)
+        search->expect(search, count * forecast.seconds);
+    return rc;
 }
 
 /* Higher is better. A trial that has diverged comes last. */
@@ -88,7 +149,7 @@ static int train(struct search *search, struct trial_record *record, struct erro
 
     if (rc < 0)
         return rc;
-    gauge_set((double)search->epochs_begun++, (double)search->epoch_count);
+    search->trainer->epochs_to_time = count_epochs_to_time(search);
     if (search->progress)
         search->progress("%s: trial %u of %u, epoch %u", method_names[search->method],
                          trial->number, search->trial_count, trial->epochs + 1);
@@ -153,6 +214,10 @@ int search_run(struct search *search, struct error *err)
 {
     uint32_t widest = hyperband_widest(&search->hyperband);
     struct random random = {search->seed};
+    /* Each of v2's setups is planned first, which costs about what the model's timing of it does.
+     */
+    double planning =
+        search->method == METHOD_V2 && search->trainer->job->engine.ops == &model_engine ? 0.5 : 0;
     uint32_t trials = 0;
     int rc = 0;
 
@@ -166,8 +231,15 @@ int search_run(struct search *search, struct error *err)
         return error_no_memory(err);
     gauge_begin();
     /* All are added first, so that one that cannot run is refused before any has. */
-    while (rc == 0 && search->trial_count < trials)
+    while (rc == 0 && search->trial_count < trials) {
+        /* The first one's plan is a search of its own, after which the gauge starts again. */
+        gauge_grant(planning * search->trial_count, search->trial_count ? 0 : trials, trials);
         rc = add_trial(search, &random, err);
+    }
+    gauge_set(planning, 1);
+    rc = rc ?: forecast_search(search, err);
+    gauge_grant(planning, 1 - planning, 1);
+    gauge_begin();
 
     struct trial_record *records = search->records;
 
@@ -175,6 +247,7 @@ int search_run(struct search *search, struct error *err)
         rc = run_bracket(search, bracket, records, err);
         records += hyperband_rung(&search->hyperband, bracket, 0).trials;
     }
+    gauge_end();
     gauge_end();
     return rc;
 }
@@ -185,6 +258,7 @@ void search_close(struct search *search)
         free(search->records[i].metrics);
     for (uint32_t i = 0; i < search->tuner_count; i++)
         tuner_close(&search->tuners[i]);
+    map_clear(&search->first_jobs, NULL);
     free(search->records);
     free(search->tuners);
 }

@@ -22,7 +22,7 @@ struct trial_record {
     double merit;
 };
 
-/* Start with the first six set. search_close() is safe after any result. */
+/* Start with the first seven set. search_close() is safe after any result. */
 struct search {
     struct trainer *trainer;
     struct store *store; /* only pipetune uses it */
@@ -30,6 +30,7 @@ struct search {
     struct hyperband hyperband;
     uint64_t seed;
     void (*progress)(const char *format, ...) PRINTF_LIKE(1, 2); /* may be NULL */
+    void (*expect)(const struct search *search, double seconds); /* likewise; before any epoch */
 
     struct trial_record *records;
     uint32_t trial_count;
@@ -37,7 +38,8 @@ struct search {
     uint32_t tuner_count;
     const struct trial_record *winner; /* the best of those that had all their epochs */
     uint64_t epoch_count;              /* of all trials */
-    uint64_t epochs_begun;
+    struct map first_jobs;             /* that trials start with, by fingerprint */
+    double setup_count;                /* that an exhaustive search tries for each tuner */
 };
 
 int search_run(struct search *search, struct error *err);

@@ -1,6 +1,7 @@
 #include "controller/tuner/trainer.h"
 
 #include "base/clock.h"
+#include "base/gauge.h"
 
 const char *const objective_names[OBJECTIVE_COUNT] = {
     [OBJECTIVE_TIME] = "time", [OBJECTIVE_ENERGY] = "energy"};
@@ -32,6 +33,9 @@ int trainer_run(struct trainer *trainer, struct trial *trial, const struct setup
     struct trainer_totals *totals = &trainer->totals;
 
     *epoch = (struct epoch){0};
+    /* The model's inner loops are many, and none is the epoch. */
+    gauge_grant(totals->epochs_timed, trainer->job->engine.ops != &model_engine,
+                trainer->epochs_to_time);
 
     int rc = trainer->ops->train(trainer, trial, setup, epoch, err);
 
@@ -39,6 +43,7 @@ int trainer_run(struct trainer *trainer, struct trial *trial, const struct setup
         return rc;
     trial->epochs++;
     totals->epochs++;
+    totals->epochs_timed += !epoch->is_recalled;
     totals->repatches += epoch->repatch.circuits_moved > 0;
     totals->dark_ns += (double)epoch->repatch.dark_ns;
     totals->time_ns +=

@@ -2,7 +2,7 @@
 #ifndef CONTROLLER_TUNER_TRAINER_H
 #define CONTROLLER_TUNER_TRAINER_H
 
-#include "controller/engines/engine.h"
+#include "controller/engines/forecast.h"
 #include "controller/tuner/hyperband.h"
 #include "controller/tuner/kept_plans.h"
 #include "controller/tuner/kmeans.h"
@@ -56,8 +56,9 @@ struct epoch {
     struct profile profile;
     struct repatch repatch; /* that came before it */
     double dark_energy_j;
-    double dilation; /* if it was measured */
-    bool is_untrue;  /* see live_job_is_untrue() */
+    double dilation;  /* if it was measured */
+    bool is_untrue;   /* see live_job_is_untrue() */
+    bool is_recalled; /* from an earlier one of the same job, so it took no time */
 };
 
 struct trainer;
@@ -79,11 +80,15 @@ struct trainer_ops {
                          const struct setup *setup);
 
     void (*close)(struct trainer *trainer);
+
+    /* What one of @p count epochs that are not recalled will cost this machine. May be NULL. */
+    struct forecast (*forecast)(struct trainer *trainer, const struct trial *trial, double count);
 };
 
 /* Sums over all epochs, which run one after another. */
 struct trainer_totals {
     uint32_t epochs;
+    uint32_t epochs_timed; /* and not recalled */
     uint32_t repatches;
     double dark_ns;
     double time_ns; /* with the dark time */
@@ -99,6 +104,7 @@ struct trainer {
     struct space space;
     struct trainer_totals totals;
     void *state;
+    double epochs_to_time; /* in all. If it is set, epochs move the gauge. */
 
     /* If set, it is told of each epoch once that has been counted. */
     void (*note)(const struct trainer *trainer, const struct trial *trial,

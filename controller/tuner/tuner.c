@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/system/interrupt.h"
 #include "controller/tuner/store_context.h"
 
 /* A probe must beat the best so far by this share. */
@@ -85,12 +86,23 @@ static bool recall_probe(struct tuner *tuner)
  * Workers come last, since a poor default elsewhere would make fewer of them look better than they
  * are. Fewer workers make another plan, so the other knobs then get a second turn.
  */
-static bool has_turn(const struct tuner *tuner)
+static uint32_t count_turns(const struct tuner *tuner)
 {
     bool has_shrunk =
         tuner->best.setup.values[KNOB_WORKERS] != tuner->first.setup.values[KNOB_WORKERS];
 
-    return tuner->turn < (has_shrunk ? 2 * KNOB_COUNT - 1 : KNOB_COUNT);
+    return has_shrunk ? 2 * KNOB_COUNT - 1 : KNOB_COUNT;
+}
+
+static enum knob knob_of(uint32_t turn)
+{
+    return (KNOB_WORKERS + 1 + turn) % KNOB_COUNT;
+}
+
+/* The best memory plan may not fit fewer workers, so each count also starts afresh. */
+static uint32_t count_values(const struct space *space, enum knob knob)
+{
+    return space->counts[knob] * (knob == KNOB_WORKERS ? 2 : 1);
 }
 
 /* Turns one knob of the best setup so far. After the last knob, it saves the best. */
@@ -98,12 +110,11 @@ static int choose_probe(struct tuner *tuner, const struct trial *trial, struct e
 {
     const struct space *space = &tuner->trainer->space;
 
-    for (; has_turn(tuner); tuner->turn++, tuner->value = 0) {
-        enum knob knob = (KNOB_WORKERS + 1 + tuner->turn) % KNOB_COUNT;
+    for (; tuner->turn < count_turns(tuner); tuner->turn++, tuner->value = 0) {
+        enum knob knob = knob_of(tuner->turn);
         uint32_t count = space->counts[knob];
 
-        /* The best memory plan may not fit fewer workers, so each count also starts afresh. */
-        while (tuner->value < (knob == KNOB_WORKERS ? 2 * count : count)) {
+        while (tuner->value < count_values(space, knob)) {
             tuner->next = tuner->value < count ? tuner->best.setup : tuner->first.setup;
             tuner->next.values[knob] = space->values[knob][tuner->value++ % count];
 
@@ -116,6 +127,22 @@ static int choose_probe(struct tuner *tuner, const struct trial *trial, struct e
     tuner->phase = TUNER_SETTLED;
     tuner->next = tuner->best.setup;
     return store_set_best(tuner->store, tuner->entry, result_json(&tuner->best), err);
+}
+
+uint32_t tuner_count_untried(const struct tuner *tuner)
+{
+    const struct space *space = &tuner->trainer->space;
+    uint32_t count = 1;
+
+    if (tuner->phase == TUNER_SETTLED || tuner->phase == TUNER_REUSING)
+        return 0;
+    for (uint32_t turn = tuner->turn; turn < count_turns(tuner); turn++) {
+        uint32_t values = count_values(space, knob_of(turn));
+        uint32_t kept = values / space->counts[knob_of(turn)];
+
+        count += values - MAX(kept, turn == tuner->turn ? tuner->value : 0);
+    }
+    return count;
 }
 
 static int start_probing(struct tuner *tuner, const struct trial *trial, enum origin origin,
@@ -303,7 +330,7 @@ int tuner_exhaust(struct tuner *tuner, const struct trial *trial, struct error *
 
     tuner->phase = TUNER_PROBING;
     while (rc == 0 && space_step(&tuner->trainer->space, &tuner->next)) {
-        rc = claim(tuner, trial, &tuner->next, err);
+        rc = interrupt_check(err) ?: claim(tuner, trial, &tuner->next, err);
         if (rc <= 0)
             continue;
         extra.epochs = 0;

@@ -60,6 +60,9 @@ int tuner_run(struct tuner *tuner, struct trial *trial, struct epoch *epoch, str
 /* In place of all that, tries every setup in extra epochs and settles. It needs no store. */
 int tuner_exhaust(struct tuner *tuner, const struct trial *trial, struct error *err);
 
+/* At most how many setups tuner_run() has yet to try, in the turns that it knows of. */
+uint32_t tuner_count_untried(const struct tuner *tuner);
+
 void tuner_close(struct tuner *tuner);
 
 static inline bool tuner_has_reused(const struct tuner *tuner)

@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "base/gauge.h"
 #include "base/system/process.h"
 
 #define STEP_BYTES (64U << 10)
@@ -43,21 +44,25 @@ static ssize_t read_unpacked(void *cookie, char *bytes, size_t length)
         return 0;
     }
     unpacker->bytes += (uint64_t)count;
+    gauge_set((double)gzoffset(unpacker->packed), (double)unpacker->file_bytes);
     return count;
 }
 
 /* Takes over @p file. */
-static int start(struct unpacker *unpacker, const char *path, int file, struct error *err)
+static int start(struct unpacker *unpacker, const char *path, int file, uint64_t bytes,
+                 struct error *err)
 {
-    *unpacker = (struct unpacker){.path = path, .packed = gzdopen(file, "rb")};
+    *unpacker = (struct unpacker){.path = path, .file_bytes = bytes, .packed = gzdopen(file, "rb")};
     if (!unpacker->packed) {
         close(file);
         return error_no_memory(err);
     }
     gzbuffer(unpacker->packed, STEP_BYTES);
     unpacker->in = fopencookie(unpacker, "r", (cookie_io_functions_t){.read = read_unpacked});
-    if (unpacker->in)
+    if (unpacker->in) {
+        gauge_begin();
         return 0;
+    }
     gzclose(unpacker->packed);
     return error_no_memory(err);
 }
@@ -70,7 +75,7 @@ int unpacker_open(struct unpacker *unpacker, const char *path, struct error *err
     if (file < 0)
         return error_input(err, "%s: %s", path, strerror(errno));
     if (fstat(file, &status) == 0 && S_ISREG(status.st_mode))
-        return start(unpacker, path, file, err);
+        return start(unpacker, path, file, (uint64_t)status.st_size, err);
     close(file);
     return error_input(err, "%s: this is not a regular file", path);
 }
@@ -80,7 +85,7 @@ int unpacker_open_bytes(struct unpacker *unpacker, const char *path, const char 
 {
     int file = memory_file(bytes, length, err);
 
-    return file < 0 ? file : start(unpacker, path, file, err);
+    return file < 0 ? file : start(unpacker, path, file, length, err);
 }
 
 int unpacker_close(struct unpacker *unpacker, int rc, struct error *err)
@@ -92,6 +97,7 @@ int unpacker_close(struct unpacker *unpacker, int rc, struct error *err)
     if (rc == -EINVAL && !gzdirect(unpacker->packed))
         while (unpacker->bytes < enough && read_unpacked(unpacker, unused, sizeof(unused)) > 0)
             continue;
+    gauge_end();
     fclose(unpacker->in);
     gzclose(unpacker->packed);
     if (!unpacker->failure)

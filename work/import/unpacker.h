@@ -18,6 +18,7 @@ struct unpacker {
     const char *path;
     struct gzFile_s *packed;
     uint64_t bytes;
+    uint64_t file_bytes; /* as it is stored */
     int failure;
     struct error fault;
 };

@@ -221,8 +221,10 @@ int command_bench(int argc, char **argv, struct error *err)
         rc = bench_program_record(&bench.options, bench.fabrics, bench.recordings, err);
         interrupt_raise();
     }
+    progress_topic("finding the phases");
     for (size_t i = 0; i < bench.options.fabric_count && rc == 0; i++)
         rc = bench_plan_phases(&bench, i, err);
+    progress_clear();
     if (rc == 0)
         rc = bench_run(&bench, err);
     bench_free(&bench);

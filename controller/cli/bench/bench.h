@@ -62,7 +62,13 @@ struct collective_spec bench_spec_of(const struct bench *bench, size_t cell);
  * does so at once.
  */
 json_t *bench_cell_run(struct bench *bench, size_t cell, const char *failure);
+
+/* After a failure the context still has the fabric, and the next cell tries again. */
+int bench_open_case(struct bench *bench, const struct bench_case *wanted, struct error *err);
 void bench_close_case(struct bench *bench);
+
+/* Makes the forecasts, and names the cells that cannot fit in memory. */
+int bench_forecast(struct bench *bench, struct error *err);
 
 /* Gives a fabric that asks for them the phases of the very work that it will run. */
 int bench_plan_phases(struct bench *bench, size_t index, struct error *err);

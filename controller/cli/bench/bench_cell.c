@@ -72,8 +72,7 @@ void bench_close_case(struct bench *bench)
     bench->open = (struct open_case){0};
 }
 
-/* After a failure the context still has the fabric, and the next cell tries again. */
-static int open_case(struct bench *bench, const struct bench_case *wanted, struct error *err)
+int bench_open_case(struct bench *bench, const struct bench_case *wanted, struct error *err)
 {
     const struct bench_options *options = &bench->options;
     struct open_case *open = &bench->open;
@@ -146,7 +145,7 @@ static json_t *run_cell(struct bench *bench, size_t cell, const char *given_fail
     struct work_context *context = &bench->open.context;
     struct engine *engine = &options->engine;
     struct error failure;
-    int rc = open_case(bench, at, &failure);
+    int rc = bench_open_case(bench, at, &failure);
     const struct program_run *recording =
         bench_program_recording(bench->fabrics, bench->recordings, at->fabric);
     bool runs_program = options->program.command && engine->ops->is_measured;

@@ -5,9 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/array.h"
 #include "base/hash_text.h"
-#include "base/note.h"
 #include "base/plain_text.h"
 #include "base/system/interrupt.h"
 #include "controller/report/json.h"
@@ -263,44 +261,6 @@ static uint64_t digest_input(void *context)
     return digest;
 }
 
-static int forecast_cells(struct bench *bench, struct error *err)
-{
-    const struct bench_options *options = &bench->options;
-    size_t count = bench_cell_count(bench);
-    struct path_lengths paths = {0};
-
-    bench->forecasts = ARRAY_NEW(struct forecast, count);
-    if (!bench->forecasts)
-        return error_no_memory(err);
-    for (size_t cell = 0; cell < count; cell++) {
-        const struct bench_case *at = bench_case_of(bench, cell);
-
-        if (at->error)
-            continue;
-
-        const struct fabric *fabric = bench->fabrics[at->fabric];
-        const struct collective_spec spec = bench_spec_of(bench, cell);
-        const struct program_run *recording =
-            bench_program_recording(bench->fabrics, bench->recordings, at->fabric);
-
-        if (cell % bench_cells_per_case(bench) == 0)
-            paths = forecast_paths(fabric);
-        bench->forecasts[cell] = forecast_work(&options->engine, fabric, paths,
-                                               recording ? recording->graph : bench->graph, &spec);
-    }
-    return 0;
-}
-
-/* A result alone says so itself, at once. */
-static void warn_of_memory(const struct bench *bench, size_t count)
-{
-    struct error reason;
-
-    for (size_t cell = 0; count > 1 && cell < count; cell++)
-        if (forecast_require_memory(bench->forecasts[cell], &reason) < 0)
-            note_print("%s will fail: %s", bench_case_of(bench, cell)->label, reason.text);
-}
-
 static int print_json(struct session *session, struct error *err)
 {
     const struct bench *bench = session->bench;
@@ -373,8 +333,8 @@ static int run_cells(struct session *session, struct error *err)
         interrupt_catch();
     options->engine.options.progress = progress_step;
     progress_clear();
-    warn_of_memory(bench, tasks.count);
-    pool_warn_of_time(&options->pool, &tasks, forecast_advice(&options->engine));
+    progress_expect(pool_forecast_s(&options->pool, &tasks),
+                    forecast_advice(&options->engine) ?: POOL_ADVICE);
     print_header(session);
     fflush(stdout);
 
@@ -391,7 +351,7 @@ int bench_run(struct bench *bench, struct error *err)
     struct session session = {bench, .swept = sweep_point_json(&bench->options.lists, 0),
                               .name_width = (int)strlen("fabric"), .results = json_array(),
                               .repatches = json_array()};
-    int rc = session.swept && session.results && session.repatches ? forecast_cells(bench, err)
+    int rc = session.swept && session.results && session.repatches ? bench_forecast(bench, err)
                                                                    : error_no_memory(err);
 
     for (size_t i = 0; i < bench->case_count; i++)

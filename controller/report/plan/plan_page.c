@@ -1,4 +1,5 @@
 /* A plan as controller/report/page/plan.js reads it. */
+#include "base/system/interrupt.h"
 #include "controller/report/json.h"
 #include "controller/report/page_parts.h"
 #include "controller/report/plan/plan_result.h"
@@ -66,5 +67,5 @@ int plan_write_page(const struct plan_result *result, struct report_files *files
         json_object_del(json_array_get(stages, i), "memory");
     for (size_t i = 0; i < result->fabric_count && rc == 0; i++)
         rc = add_fabric(files, result, &result->fabrics[i], err);
-    return rc < 0 ? rc : report_files_write(files, 0, err);
+    return rc < 0 ? rc : report_files_write(files, interrupt_check(err), err);
 }

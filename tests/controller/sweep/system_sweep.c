@@ -114,6 +114,54 @@ Test(sweep, long_work_warns_and_shows_progress_and_ctrl_c_keeps_what_finished)
     cr_assert_eq(path_number(json, "results.0.bytes"), 4096);
 }
 
+/* Returns the log of a command that is killed once it has said @p text. */
+static const char *run_until(const char *command, const char *text)
+{
+    return run("touch log; WEFT_PROGRESS=on weft %s >/dev/null 2>log & "
+               "until grep -q '%s' log || ! kill -0 $!; do sleep 0.05; done; "
+               "kill $!; wait $!; cat log",
+               command, text)
+        .out;
+}
+
+Test(sweep, run_and_tune_warn_of_hours_before_they_start)
+{
+    scratch_file("jobs.yaml",
+                 "weft: 1\njobs:\n  - {model: resnet50, workers: 2, duration: 100h}\n");
+
+    const char *warning = "this may take hours";
+    const char *run_log = run_until("run jobs.yaml --hosts 2 --engine live --dilation 12", warning);
+
+    assert_contains(run_log, "at a guess 50 days: --engine sim is quicker");
+    assert_contains(
+        run_until("tune resnet50 --hosts 2 --engine live --dilation 1000 --method v1", warning),
+        warning);
+}
+
+/* Its frames are few, but its compute is dilated. */
+Test(sweep, a_live_forecast_counts_the_dilated_compute)
+{
+    scratch_file("job.work", "weft-work 1\nranks 2\ngroup both 0-1\nrole 0-1\n"
+                             "compute 900s\nallreduce 8 group=both\nend\n");
+    assert_contains(run_until("bench ring:2 --traffic job.work --dilation 10 --iters 3", "hours"),
+                    "at a guess 10 h");
+}
+
+Test(sweep, ctrl_c_keeps_the_fabrics_that_plan_has_compared)
+{
+    /* On a terminal, each search is named as it starts. */
+    struct outcome outcome = run(
+        "set -m; touch log; WEFT_PROGRESS=on script -qefc 'echo $$ >pid; exec weft plan dlrm "
+        "--hosts 48 --compare "
+        "--csv >rows' log </dev/null >/dev/null & " WAIT_FOR(
+            "planning for switch", "log") "kill -INT $(cat pid); wait $!; echo $?; cat rows log");
+
+    assert_contains(outcome.out, "130\n");
+    assert_contains(outcome.out, ",topoopt,");
+    assert_contains(outcome.out, "any fabric after it are left out");
+    cr_assert_null(strstr(outcome.out, ",ring,"));
+}
+
 Test(sweep, what_cannot_fit_in_memory_fails_before_it_starts)
 {
     assert_fails(run("ulimit -v 2000000; weft bench ring:2048 --engine sim --collective alltoall"),

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/gauge.h"
 #include "work/import/formats.h"
 #include "work/import/traces/chakra_file.h"
 #include "work/import/traces/chakra_groups.h"
@@ -12,6 +13,7 @@
 
 struct reading {
     const struct work_source *source;
+    size_t file_count;
     struct siblings siblings;
     const char *name;
     bool is_numbered;
@@ -50,6 +52,8 @@ static void find_rank_in_name(struct reading *reading)
 static int read_rank(struct reading *reading, unsigned long rank, const char *path,
                      struct error *err)
 {
+    gauge_grant(reading->all.set.count, 1, (double)reading->file_count);
+
     struct unpacker stream;
     int rc = trace_set_add_rank(&reading->all.set, (uint32_t)MIN(rank, HOSTS_MAX), path, err)
                  ?: work_source_open(reading->source, path, &stream, err);
@@ -186,10 +190,13 @@ static int read_and_build(struct reading *reading, struct work_graph **graph, st
     struct chakra_set *all = &reading->all;
 
     reading->name = reading->source->request.path + reading->siblings.name_at;
+    reading->file_count = siblings_count_alike(&reading->siblings, reading->source->request.path);
     find_rank_in_name(reading);
+    gauge_begin();
 
     int rc = read_ranks(reading, err);
 
+    gauge_end();
     if (rc < 0)
         return rc;
 

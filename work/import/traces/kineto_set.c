@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/gauge.h"
 #include "base/text/scan.h"
 #include "work/import/formats.h"
 #include "work/import/traces/kineto.h"
@@ -9,6 +10,7 @@
 
 struct reading {
     const struct work_source *source;
+    size_t file_count;
     struct siblings siblings;
     struct trace_set set;
     struct kineto_doubts doubts;
@@ -61,6 +63,8 @@ static int add_kineto(struct reading *reading, struct kineto *kineto, struct err
 
 static int read_file(struct reading *reading, const char *path, struct error *err)
 {
+    gauge_grant(reading->set.count, 1, (double)reading->file_count);
+
     struct unpacker stream;
     struct kineto kineto;
     int rc = work_source_open(reading->source, path, &stream, err);
@@ -154,8 +158,12 @@ static uint32_t count_ranks(const struct reading *reading)
 
 static int read_and_build(struct reading *reading, struct work_graph **graph, struct error *err)
 {
+    reading->file_count = siblings_count_alike(&reading->siblings, reading->source->request.path);
+    gauge_begin();
+
     int rc = read_file(reading, reading->source->request.path, err) ?: read_siblings(reading, err);
 
+    gauge_end();
     if (rc < 0)
         return rc;
     reading->set.is_recorded = true;

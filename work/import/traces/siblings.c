@@ -48,6 +48,17 @@ int siblings_list(const char *path, struct siblings *siblings, struct error *err
     return has_memory ? 0 : error_no_memory(err);
 }
 
+size_t siblings_count_alike(const struct siblings *siblings, const char *path)
+{
+    size_t count = 1;
+
+    for (size_t i = 0; i < siblings->count; i++)
+        count +=
+            name_compare(path + siblings->name_at, siblings->paths[i] + siblings->name_at).count >
+            0;
+    return count;
+}
+
 void siblings_free(struct siblings *siblings)
 {
     for (size_t i = 0; i < siblings->count; i++)

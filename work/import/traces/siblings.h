@@ -16,6 +16,9 @@ struct siblings {
 int siblings_list(const char *path, struct siblings *siblings, struct error *err);
 void siblings_free(struct siblings *siblings);
 
+/* The files that are likely to be of the set of @p path, with that one, for the gauge. */
+size_t siblings_count_alike(const struct siblings *siblings, const char *path);
+
 /* Less any ".gz". */
 bool name_ends_with(const char *name, const char *end);
 
