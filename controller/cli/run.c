@@ -2,6 +2,7 @@
 
 #include "base/flags.h"
 #include "base/gauge.h"
+#include "base/note.h"
 #include "base/plain_text.h"
 #include "base/system/interrupt.h"
 #include "controller/cli/commands.h"
@@ -129,7 +130,7 @@ static void print_note(int64_t at_ns, const char *text)
 {
     fflush(stdout);
     flockfile(stderr);
-    progress_make_room();
+    progress_hide();
     fprintf(stderr, "%10.3f s  ", seconds_of(at_ns));
     print_plain(stderr, text, 0);
     fputc('\n', stderr);
@@ -156,7 +157,8 @@ static void name_rejected(const struct run *run)
         fprintf(stderr, "weft: %zu more jobs are rejected: see --json\n", count - COMPLAINTS_MAX);
 }
 
-static int report(struct session *session, const struct run *run, size_t index, struct error *err)
+static int report(struct session *session, const struct run *run, size_t index, bool is_cut_short,
+                  struct error *err)
 {
     const struct run_options *options = &session->options;
     struct run_summary summary;
@@ -173,8 +175,13 @@ static int report(struct session *session, const struct run *run, size_t index, 
     if (session->files.page &&
         report_files_append(&session->files, "runs", run_result_for_page(run, &summary), err) < 0)
         return -ENOMEM;
+    if (is_cut_short)
+        note_print("%s stopped at %.3f s, so its figures count only what had finished",
+                   run->policy->name, seconds_of(run->now));
     if (options->json)
-        return json_array_append_new(session->runs, run_result_json(run, &summary)) == 0
+        return json_array_append_new(session->runs, report_join(run_result_json(run, &summary),
+                                                                json_pack("{s:b}", "stopped_early",
+                                                                          is_cut_short))) == 0
                    ? 0
                    : error_no_memory(err);
     if (options->policies.count == 1 && session->list.count <= JOBS_LISTED_MAX)
@@ -225,7 +232,7 @@ static int run_policy(struct session *session, size_t index, struct error *err)
         rc = run_execute(&run, err);
         progress_clear();
         /* What had finished is worth having, unless the input was at fault. */
-        if (rc != -EINVAL && report(session, &run, index, err) < 0)
+        if (rc != -EINVAL && report(session, &run, index, rc < 0, err) < 0)
             rc = -ENOMEM;
     }
     run_free(&run);

@@ -112,7 +112,7 @@ static void set_outlook(double share, double left_s, int64_t now, int64_t elapse
 
 static void advise(double left_s)
 {
-    progress_make_room();
+    progress_hide();
     fprintf(stderr, "weft: at this pace it will take about %s more: %s\n",
             format_seconds(left_s).text, line.advice);
     line.advice = NULL;
@@ -210,7 +210,7 @@ void progress_clear(void)
         progress_topic("%s", "");
 }
 
-void progress_make_room(void)
+void progress_hide(void)
 {
     flockfile(stderr);
     if (line.is_drawn && line.owner == getpid())

@@ -18,7 +18,7 @@ void progress_step(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Call before printing anything else. */
 void progress_clear(void);
 /* The same, but the line comes back by itself. */
-void progress_make_room(void);
+void progress_hide(void);
 
 /*
  * Call as work starts, with a forecast, or 0 for none. It stands for the time left until there is a

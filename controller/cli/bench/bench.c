@@ -168,7 +168,7 @@ static int load_inputs(struct bench *bench, struct error *err)
     return rc;
 }
 
-static bool make_room(struct bench *bench)
+static bool allocate_lists(struct bench *bench)
 {
     struct bench_options *options = &bench->options;
     size_t count = options->typed_count * options->point_count;
@@ -211,7 +211,7 @@ int command_bench(int argc, char **argv, struct error *err)
     if (rc <= 0)
         return rc;
     progress_topic("reading the input");
-    rc = make_room(&bench) ? load_inputs(&bench, err) : error_no_memory(err);
+    rc = allocate_lists(&bench) ? load_inputs(&bench, err) : error_no_memory(err);
     progress_clear();
     if (rc == 0)
         bench_options_note_unused(&bench.options, bench.fabrics,

@@ -1,9 +1,9 @@
 #include "controller/cli/ctl/ctl.h"
 
-#include <signal.h>
 #include <string.h>
 
 #include "base/flags.h"
+#include "base/system/interrupt.h"
 #include "controller/cli/commands.h"
 #include "controller/engines/replay_time.h"
 #include "fabric/graph/settings.h"
@@ -157,24 +157,6 @@ static const struct usage ctl_usage = {
     .example = "weft ctl apply circulant:8:1,3 --rate 25G",
     .stop_at_argument = true,
 };
-
-static volatile sig_atomic_t interrupted;
-
-static void note_interrupt(int number)
-{
-    interrupted = number;
-}
-
-void ctl_catch_interrupts(void)
-{
-    signal(SIGINT, note_interrupt);
-    signal(SIGTERM, note_interrupt);
-}
-
-bool ctl_is_interrupted(void)
-{
-    return interrupted;
-}
 
 int ctl_next_event(struct ctl *ctl, int64_t deadline, json_t **event, struct error *err)
 {

@@ -46,10 +46,6 @@ int ctl_call(struct ctl *ctl, const char *method, json_t *params, json_t **resul
 int ctl_report(const struct ctl *ctl, json_t *result, struct error *err, const char *format, ...)
     PRINTF_LIKE(4, 5);
 
-/* From now on Ctrl-C and SIGTERM end the action in good order, through ctl_is_interrupted(). */
-void ctl_catch_interrupts(void);
-bool ctl_is_interrupted(void);
-
 /* Waits for an event. -ETIMEDOUT at the deadline or after an interrupt. The caller frees it. */
 int ctl_next_event(struct ctl *ctl, int64_t deadline, json_t **event, struct error *err);
 

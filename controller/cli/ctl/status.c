@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/system/interrupt.h"
 #include "controller/cli/ctl/ctl.h"
 
 #define CLEAR_SCREEN "\033[H\033[2J"
@@ -213,9 +214,9 @@ int ctl_top(struct ctl *ctl, char **arguments __attribute__((unused)), struct er
 
     if (rc < 0)
         return rc;
-    ctl_catch_interrupts();
-    for (uint32_t shown = 0;
-         rc == 0 && !ctl_is_interrupted() && (!ctl->count || shown < ctl->count); shown++)
+    interrupt_catch();
+    for (uint32_t shown = 0; rc == 0 && !interrupted && (!ctl->count || shown < ctl->count);
+         shown++)
         rc = show_interval(ctl, &status, err);
     if (rc == 0)
         return ctl_report(ctl, status, err, "%s", "");

@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "base/system/interrupt.h"
 #include "controller/cli/ctl/ctl.h"
 
 static int64_t deadline_of(const struct ctl *ctl)
@@ -34,7 +35,7 @@ int ctl_capture(struct ctl *ctl, char **arguments, struct error *err)
 {
     json_t *result;
 
-    ctl_catch_interrupts();
+    interrupt_catch();
 
     int rc = start_capture(ctl, arguments[0], arguments[1], err);
 
@@ -65,7 +66,7 @@ static int show_event(json_t *event, json_t *gathered, struct error *err)
 
 int ctl_events(struct ctl *ctl, char **arguments __attribute__((unused)), struct error *err)
 {
-    ctl_catch_interrupts();
+    interrupt_catch();
 
     int rc = ctl_call(ctl, "subscribe", NULL, NULL, err);
 

@@ -138,6 +138,18 @@ Test(sweep, run_and_tune_warn_of_hours_before_they_start)
         warning);
 }
 
+Test(sweep, a_run_that_ctrl_c_stops_says_that_its_figures_are_partial)
+{
+    scratch_file("jobs.yaml", "weft: 1\njobs:\n  - {command: [sleep, 100], workers: 2}\n");
+
+    struct outcome outcome = run(
+        "set -m; touch log; weft run jobs.yaml --hosts 2 --engine live --json 2>log & " WAIT_FOR(
+            "starts on", "log") "kill -INT $!; wait $!; cat log >&2");
+
+    cr_assert(json_is_true(path_value(json_output(outcome), "runs.0.stopped_early")));
+    assert_contains(outcome.err, "so its figures count only what had finished");
+}
+
 /* Its frames are few, but its compute is dilated. */
 Test(sweep, a_live_forecast_counts_the_dilated_compute)
 {
