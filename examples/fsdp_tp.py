@@ -127,6 +127,9 @@ def main() -> int:
     replicas, spare = divmod(int(os.environ["WORLD_SIZE"]), options.tp)
     if spare or shape.hidden // shape.head % options.tp:
         parser.error("--tp must divide the number of ranks, and that of heads")
+    if not hasattr(torch.cpu.Stream, "record_event"):
+        sys.exit(f"PyTorch {torch.__version__} cannot run FSDP2 on a CPU: use a later release, or "
+                 "fake tensors")
 
     torch.set_num_threads(1)
     torch.manual_seed(1)

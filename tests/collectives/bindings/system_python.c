@@ -87,12 +87,22 @@ Test(python, every_call_and_ddp_are_right_on_pytorch_2)
     check_calls(torch_2());
 }
 
-Test(python, fsdp_with_tensor_parallelism_and_a_pipeline_match_one_process)
+Test(python, fsdp_with_tensor_parallelism_matches_one_process)
+{
+    const char *python = torch_2();
+
+    if (run("'%s' -c 'import torch; exit(7 * (torch.__version__ < \"2.7\"))'", python).status == 7)
+        cr_skip_test(
+            "PyTorch 2.6 cannot run FSDP2 on a CPU: WEFT_TEST_TORCH2 may name a later one");
+    rig_start("complete:4");
+    assert_all_print("all", python, EXAMPLES "/fsdp_tp.py --steps 3 --check", WITHIN, 4);
+}
+
+Test(python, a_pipeline_matches_one_process)
 {
     const char *python = torch_2();
 
     rig_start("complete:4");
-    assert_all_print("all", python, EXAMPLES "/fsdp_tp.py --steps 3 --check", WITHIN, 4);
     assert_all_print("all", python, TORCH_PROGRAMS "/pipeline.py check", WITHIN, 4);
 }
 
