@@ -23,6 +23,8 @@ batches = torch.randn(STEPS, mesh["dp"].size(), 2 * MICRO_BATCHES, WIDTH)
 part = copy.deepcopy(whole[index])
 stage = PipelineStage(part, index, 2, torch.device("cpu"), group=mesh["pp"].get_group())
 schedule = Schedule1F1B(stage, MICRO_BATCHES, torch.nn.functional.mse_loss)
+# PyTorch 2.6 adds up the gradients of the micro-batches. Later releases take their mean.
+rate = 1 if hasattr(schedule, "scale_grads") else 1 / MICRO_BATCHES
 weight = part[0].weight
 for batch in batches:
     weft.torch.start_recording()
@@ -31,7 +33,7 @@ for batch in batches:
     else:
         schedule.step(target=batch[replica])
     dist.all_reduce(weight.grad, dist.ReduceOp.AVG, mesh["dp"].get_group())
-    weight.data -= weight.grad
+    weight.data -= rate * weight.grad
     weight.grad = None
 dist.destroy_process_group()
 
