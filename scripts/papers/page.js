@@ -26,7 +26,7 @@ function showPlot(parent, plot) {
     const scale = (name, index, title) => (plot.logarithmic.includes(name)
         ? logarithmicAxis(title, points.map(point => point[index]))
         : axis(title, formatNumber, {beginAtZero: name === 'y'}));
-    /* Lines often coincide, so each is thinner than the one under it. */
+    /* Lines often coincide, so each is thinner, with smaller points, than the one under it. */
     const datasets = Object.entries(plot.series).map(([label, data], index, all) => ({
         label,
         data: data.map(([x, y]) => ({x, y})),
@@ -35,7 +35,7 @@ function showPlot(parent, plot) {
         borderWidth: hasBars ? 0 : 1 + 2.5 * (1 - index / (all.length - 1)),
         order: -index,
         pointStyle: POINT_STYLES[index % POINT_STYLES.length],
-        pointRadius: 3.5,
+        pointRadius: 3 + 1.2 * (all.length - 1 - index),
         ...(hasBars && {order: 0}),
     }));
 
@@ -79,7 +79,7 @@ function showExperiment({name, paper, citation, title, setting, plots, claims, c
     answer({
         subject: listWords(new Set(report.experiments.map(experiment => experiment.paper))),
         headline: `Of ${plural(claims.length, 'claim')}, Weft agrees with ${count(true)} and differs ` +
-            `from ${count(false)}`,
+            `from ${count(false)}` + (count(null) ? `; ${count(null)} cannot be compared` : ''),
         detail: report.method,
         origin: ORIGIN,
     });
