@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/array.h"
 #include "fabric/graph/fabric_file.h"
 #include "fabric/graph/gpus.h"
 #include "fabric/graph/settings.h"
@@ -14,13 +13,23 @@
 struct transaction {
     char *text; /* read again at the commit, if other shards have changed by then */
     size_t length;
-    struct shard shard; /* no hosts for the whole fabric */
     double dilation;    /* 0 keeps the daemon's */
     int64_t generation; /* that the client last saw */
     int any_ports;
     struct fabric *result; /* what it makes of the fabric of generation staged_in */
     int64_t staged_in;
+    struct shard shard; /* no hosts for the whole fabric */
 };
+
+/* Clearing the shard's tables, which only parse_shard() fills, would take longer than a patch. */
+static struct transaction *transaction_new(void)
+{
+    struct transaction *transaction = malloc(sizeof(*transaction));
+
+    if (transaction)
+        memset(transaction, 0, offsetof(struct transaction, shard.hosts));
+    return transaction;
+}
 
 void transaction_free(struct transaction *transaction)
 {
@@ -168,7 +177,7 @@ int method_stage(void *context, json_t *params, json_t **result, struct error *e
 {
     struct session *session = context;
     struct daemon *daemon = session->daemon;
-    struct transaction *transaction = ARRAY_NEW(struct transaction, 1);
+    struct transaction *transaction = transaction_new();
     struct fabric *next = NULL;
     int64_t now = clock_now();
     int64_t ready_at = now;
