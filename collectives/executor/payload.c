@@ -37,19 +37,13 @@ static void *pass_on(const struct open_step *step, uint64_t slice, struct frame 
     return frame_payload(frame);
 }
 
-/* A reduction in place has just read the target, which is then in the cache already. */
-static void write_target(const struct open_step *step, bool is_read_again, uint64_t offset,
-                         const void *from, uint32_t bytes)
+/* A reduction in place has just read its target, which is then in the cache already. */
+static bool is_streamed(const struct layout *layout)
 {
-    const struct layout *layout = &step->stream->queue->layout;
-    bool is_cached = layout->send == layout->recv && collective_reduces(layout->collective);
     uint64_t blocks = layout->collective == COLLECTIVE_ALLGATHER ? layout->ranks : 1;
 
-    if (!is_read_again && !is_cached &&
-        blocks * layout->call->count * layout->element_bytes >= STREAMED_RESULT_BYTES)
-        streaming_copy(step->target + offset, from, bytes);
-    else
-        memcpy(step->target + offset, from, bytes);
+    return (layout->send != layout->recv || !collective_reduces(layout->collective)) &&
+           blocks * layout->call->count * layout->element_bytes >= STREAMED_RESULT_BYTES;
 }
 
 void step_store_slice(const struct open_step *step, uint64_t slice, struct frame *frame,
@@ -59,16 +53,25 @@ void step_store_slice(const struct open_step *step, uint64_t slice, struct frame
     const struct reduction *reduction = &queue->layout.reduction;
     uint64_t offset = slice * queue->executor->slice_bytes;
     void *passed = pass_on(step, slice, frame);
-    const void *theirs = frame_data(frame);
+    const void *result = frame_data(frame);
     const struct open_step *next_user = passed ? step->later->later : step->later;
 
-    if (step->kind == STEP_REDUCE)
+    if (step->kind == STEP_REDUCE) {
         reduction->combine(passed ? passed : step->target + offset,
-                           step_own_slice(step, offset, bytes), theirs,
+                           step_own_slice(step, offset, bytes), result,
                            bytes / reduction->wire_size);
-    else if (passed && passed != theirs)
-        memcpy(passed, theirs, bytes);
-    /* A partial result that is sent on and then replaced need never be in the buffer. */
-    if (step->kind == STEP_RECEIVE || (passed && !(next_user && next_user->kind == STEP_RECEIVE)))
-        write_target(step, next_user != NULL, offset, passed ? passed : theirs, bytes);
+        /* A partial result that is sent on and then replaced need never be in the buffer. */
+        if (!passed || (next_user && next_user->kind == STEP_RECEIVE))
+            return;
+        result = passed;
+    }
+    void *unfilled = passed == result ? NULL : passed;
+
+    if (!next_user && is_streamed(&queue->layout)) {
+        streaming_copy(step->target + offset, unfilled, result, bytes);
+        return;
+    }
+    if (unfilled)
+        memcpy(unfilled, result, bytes);
+    memcpy(step->target + offset, result, bytes);
 }

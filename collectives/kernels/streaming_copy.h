@@ -4,7 +4,10 @@
 
 #include <stddef.h>
 
-/* memcpy(), but where it can it neither reads the target first nor fills the cache with it. */
-void streaming_copy(void *to, const void *from, size_t bytes);
+/*
+ * memcpy(), but where it can it neither reads the target first nor fills the cache with it. Unless
+ * @p also is NULL, it makes an ordinary copy there in the same pass.
+ */
+void streaming_copy(void *to, void *also, const void *from, size_t bytes);
 
 #endif

@@ -76,7 +76,12 @@ static struct frame *dpdk_allocate(struct transport *transport, uint32_t payload
 
     (void)payload_room;
     mbuf = mbuf ?: rte_pktmbuf_alloc(dpdk_of(transport)->pool);
-    return mbuf ? frame_of(mbuf) : NULL;
+    if (!mbuf)
+        return NULL;
+    /* A payload that is read where it lies should start on a cache line. */
+    if (transport->memory.inode)
+        mbuf->data_off = RTE_PKTMBUF_HEADROOM - WIRE_HEADER_BYTES;
+    return frame_of(mbuf);
 }
 
 static void dpdk_release(struct transport *transport, struct frame *frame)

@@ -259,6 +259,7 @@ Test(kernels, streaming_copy_writes_just_its_bytes_at_any_alignment)
 {
     _Alignas(CACHE_LINE_BYTES) uint8_t copied[400];
     uint8_t expected[sizeof(copied)];
+    uint8_t also[sizeof(copied)];
     uint8_t source[sizeof(copied)];
 
     for (size_t i = 0; i < sizeof(source); i++)
@@ -267,9 +268,12 @@ Test(kernels, streaming_copy_writes_just_its_bytes_at_any_alignment)
         for (size_t bytes = 0; bytes < 300; bytes++) {
             memset(copied, GUARD, sizeof(copied));
             memset(expected, GUARD, sizeof(expected));
-            streaming_copy(copied + start, source + 1, bytes);
+            memset(also, GUARD, sizeof(also));
+            streaming_copy(copied + start, bytes % 2 ? also + start : NULL, source + 1, bytes);
             memcpy(expected + start, source + 1, bytes);
             cr_assert_arr_eq(copied, expected, sizeof(copied));
+            if (bytes % 2)
+                cr_assert_arr_eq(also, expected, sizeof(also));
         }
     }
 }
