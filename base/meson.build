@@ -22,6 +22,7 @@ base_sources = files(
   'text/yaml_file.c',
   'text/yaml_limits.c',
   'system/thread_usage.c',
+  'system/turns.c',
   'timers.c',
   'units.c',
 )

@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 
 #include "base/array.h"
+#include "base/system/turns.h"
 
 struct call {
     forwarder_fn *work;
@@ -59,6 +60,7 @@ static void *forward(void *argument)
     /* By default the kernel may fire a timer 50 us late. */
     prctl(PR_SET_TIMERSLACK, 1UL);
     prctl(PR_SET_NAME, "weft-forward");
+    turns_shorten();
     for (;;) {
         worker_run(thread->worker);
         answer_call(thread);
