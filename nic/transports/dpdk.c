@@ -18,6 +18,8 @@
 #define SEND_BUDGET 3072U
 #define POOL_CACHE 256U
 #define WARM_FRAMES 512U
+/* A port is quiet once this many reads have found nothing there. */
+#define QUIET_READS 256U
 #define NO_SOCKET UINT8_MAX
 #define LINK_CHECK_NS (200 * NS_PER_MS)
 /* The daemon may not yet have noticed that a port's last client left. */
@@ -32,7 +34,9 @@ struct dpdk {
     uint8_t port_index[FABRIC_DEGREE_MAX]; /* NO_SOCKET for a port on a NIC */
     struct nic_set nics;
     int64_t nap_ns; /* the longest sleep, when some NIC must be polled */
-    uint32_t first_to_read;
+    uint32_t reads;
+    uint32_t heard_in[RTE_MAX_ETHPORTS]; /* by port: the last read that found a frame */
+    bool has_slept;                      /* since the last read, so any port may have woken it */
     struct peer_memories peers;
 
     struct frame *unread[TRANSPORT_BURST]; /* found by the last look before sleeping */
@@ -116,19 +120,27 @@ static uint32_t dpdk_send(struct transport *transport, uint32_t port_number, str
     return count;
 }
 
-static uint32_t read_ports(struct dpdk *dpdk, struct frame **frames)
+/* A look at a port costs cache misses, so a rank that spins gives each quiet one only its turn. */
+static uint32_t read_ports(struct dpdk *dpdk, struct frame **frames, bool reads_all)
 {
     struct rte_mbuf *mbufs[TRANSPORT_BURST];
     uint32_t count = dpdk->nics.count ? nic_set_receive(&dpdk->nics, mbufs, TRANSPORT_BURST) : 0;
 
     /* A different port goes first each time, so that a busy one cannot starve the rest. */
-    dpdk->first_to_read++;
+    dpdk->reads++;
     for (uint32_t i = 0; i < dpdk->port_count && count < TRANSPORT_BURST; i++) {
-        const struct virtio_port *port = &dpdk->ports[(dpdk->first_to_read + i) % dpdk->port_count];
+        uint32_t at = (dpdk->reads + i) % dpdk->port_count;
+        bool is_quiet = dpdk->reads - dpdk->heard_in[at] > QUIET_READS;
 
-        if (port->is_attached)
-            count += rte_eth_rx_burst(port->ethdev, 0, mbufs + count,
-                                      (uint16_t)(TRANSPORT_BURST - count));
+        if ((is_quiet && i > 0 && !reads_all) || !dpdk->ports[at].is_attached)
+            continue;
+
+        uint32_t found = rte_eth_rx_burst(dpdk->ports[at].ethdev, 0, mbufs + count,
+                                          (uint16_t)(TRANSPORT_BURST - count));
+
+        if (found)
+            dpdk->heard_in[at] = dpdk->reads;
+        count += found;
     }
     for (uint32_t i = 0; i < count; i++)
         frames[i] = frame_of(mbufs[i]);
@@ -139,9 +151,11 @@ static uint32_t dpdk_receive(struct transport *transport, struct frame **frames)
 {
     struct dpdk *dpdk = dpdk_of(transport);
     uint32_t count = dpdk->unread_count;
+    bool has_slept = dpdk->has_slept;
 
+    dpdk->has_slept = false;
     if (!count)
-        return read_ports(dpdk, frames);
+        return read_ports(dpdk, frames, has_slept);
     memcpy(frames, dpdk->unread, count * sizeof(struct frame *));
     dpdk->unread_count = 0;
     return count;
@@ -217,7 +231,7 @@ static void dpdk_wait(struct transport *transport, int64_t until, int wake_fd)
 
     /* A frame that came before the interrupts were on has signalled nothing. */
     set_interrupts(dpdk, true);
-    dpdk->unread_count = read_ports(dpdk, dpdk->unread);
+    dpdk->unread_count = read_ports(dpdk, dpdk->unread, true);
     if (!dpdk->unread_count) {
         /* Setting a timer is dear, so one that will ring early is left alone. */
         if (dpdk->timer_at <= now || until < dpdk->timer_at) {
@@ -226,6 +240,7 @@ static void dpdk_wait(struct transport *transport, int64_t until, int wake_fd)
                             &(struct itimerspec){.it_value = clock_timespec(until)}, NULL);
         }
         epoll_wait(dpdk->epoll, events, ARRAY_SIZE(events), -1);
+        dpdk->has_slept = true;
     }
     set_interrupts(dpdk, false);
 }
