@@ -8,11 +8,12 @@ ALGORITHMS = {"default": 0, "linear": 1, "reduce-broadcast": 2, "recursive-doubl
 ANY_TRANSPORT = {
     "algorithm": tuple(ALGORITHMS),
     "bind": ("none", "core:overload-allowed"),
-    "coll_tuned_allreduce_algorithm_segmentsize": (MIB, MIB // 4, MIB // 16),
+    "coll_tuned_allreduce_algorithm_segmentsize": (MIB, MIB // 4),
 }
 OPEN_MPI = ANY_TRANSPORT | {"btl_tcp_eager_limit": (65536, 4 * MIB), "btl_tcp_links": (1, 2)}
 SHARED_MEMORY = ANY_TRANSPORT | {
     "btl": ("vader,self",),
+    "coll_tuned_allreduce_algorithm_segmentsize": (MIB // 4, MIB // 16, MIB),
     "btl_vader_single_copy_mechanism": ("cma", "none"),
     "btl_vader_max_send_size": (32768, MIB // 4),
 }
