@@ -113,6 +113,7 @@ static int64_t report_failure(struct runtime *runtime, int64_t now)
     struct call *call;
 
     if (!runtime->failure) {
+        endpoint_review_timeout(executor_endpoint(runtime->executor), clock_now());
         runtime->failure = endpoint_failure(executor_endpoint(runtime->executor), &runtime->error);
         runtime->failure_due_at = now + runtime->linger_ns;
         if (runtime->failure == -ETIMEDOUT)

@@ -183,6 +183,10 @@ void endpoint_set_joining(struct endpoint *endpoint, bool joining);
 void endpoint_fail(struct endpoint *endpoint, int code, const char *format, ...) PRINTF_LIKE(3, 4);
 void endpoint_fail_no_memory(struct endpoint *endpoint);
 
+/* After a poll that timed out, with the time read anew: the rank may have been stopped within it.
+ */
+void endpoint_review_timeout(struct endpoint *endpoint, int64_t now);
+
 /* 0, or the negative errno and its cause. A failed endpoint calls its user no more. */
 int endpoint_failure(const struct endpoint *endpoint, struct error *err);
 

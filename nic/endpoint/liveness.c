@@ -220,6 +220,18 @@ void liveness_on_late_poll(struct endpoint *endpoint)
     liveness->woke_at = endpoint->now;
 }
 
+void endpoint_review_timeout(struct endpoint *endpoint, int64_t now)
+{
+    if (endpoint->failure != -ETIMEDOUT || endpoint->liveness.goodbye == GOODBYE_SAID)
+        return;
+    endpoint->now = now;
+    liveness_on_late_poll(endpoint);
+    if (endpoint->liveness.woke_at != now)
+        return;
+    endpoint->failure = 0;
+    fail_unreachable(endpoint, endpoint->config.rank, "");
+}
+
 /* The time in which this rank was not listening says nothing about another. */
 static int64_t unheard_ns(const struct endpoint *endpoint, int64_t heard_at)
 {
