@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/array.h"
-#include "base/system/turns.h"
 #include "collectives/executor/mailbox.h"
 #include "nic/transports/open.h"
 
@@ -54,7 +53,6 @@ static void *run_thread(void *argument)
     int rc = open_rank(runtime, &runtime->error);
 
     pthread_setname_np(pthread_self(), "weft-fabric");
-    turns_shorten();
     runtime_serve(opening, rc);
     executor_free(runtime->executor);
     if (runtime->transport)
