@@ -40,13 +40,16 @@ TBF_FOUND = {16: {"iperf3": "--zerocopy --length 128K"}}
 
 def highest_held(carried):
     """`carried(gbps)` sets the circuits' rate, and returns what the slowest then carries."""
-    # What is held lies under what comes through at full tilt, give or take the machine's drift.
+    # What is held is near what comes through at full tilt.
     high = 1.15 * carried(OUT_OF_REACH_GBPS)
 
     def holds(gbps):
         """One stall of the machine would spoil the search, so a miss gets a second try."""
         return any(abs(carried(gbps) / gbps - 1) <= TOLERANCE for _ in range(2))
 
+    # It can be more: at full tilt, ranks' windows fill and their frames leave the cache.
+    while holds(high):
+        high /= 0.6
     for _ in range(6):
         if holds(low := 0.6 * high):
             break
