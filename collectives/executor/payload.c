@@ -65,7 +65,7 @@ void step_store_slice(const struct open_step *step, uint64_t slice, struct frame
             return;
         result = passed;
     }
-    void *unfilled = passed == result ? NULL : passed;
+    void *unfilled = passed && passed != result ? passed : NULL;
 
     if (!next_user && is_streamed(&queue->layout)) {
         streaming_copy(step->target + offset, unfilled, result, bytes);

@@ -17,6 +17,11 @@ static void memory_fence(void)
 #endif
 }
 
+static bool starts_with(const uint8_t *bytes, const void *header)
+{
+    return memcmp(bytes, header, WIRE_HEADER_BYTES) == 0;
+}
+
 void lending_on_probe(struct channel *channel, const struct frame *probe)
 {
     struct transport *transport = channel->endpoint->transport;
@@ -39,7 +44,7 @@ static void find_payload(struct endpoint *endpoint, struct frame *frame)
     if (!lender || header->destination != endpoint->config.rank ||
         header->payload_bytes > wire_slice_bytes(endpoint->fabric->settings.mtu) ||
         offset > lender->size || length > lender->size - offset ||
-        memcmp(lender->bytes + offset, header, sizeof(*header)) != 0)
+        !starts_with(lender->bytes + offset, header))
         return;
 
     const uint8_t *payload = lender->bytes + offset + WIRE_HEADER_BYTES;
@@ -68,7 +73,7 @@ static void check_loan(struct endpoint *endpoint, const struct frame *frame, con
 {
     const uint8_t *header = (const uint8_t *)payload - WIRE_HEADER_BYTES;
 
-    if (memcmp(header, frame->header, WIRE_HEADER_BYTES) != 0)
+    if (!starts_with(header, frame->header))
         endpoint_fail(endpoint, -EIO, "rank %u gave up while rank %u was reading its data",
                       frame->header->source, endpoint->config.rank);
 }
