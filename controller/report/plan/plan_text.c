@@ -107,8 +107,9 @@ static void print_strategy(const struct plan *plan, const struct plan_options *o
     printf(LABEL "%" PRIu64 " samples", "batch", plan->batch);
     if (plan->seq)
         printf(" of %u tokens", plan->seq);
-    printf(": %u micro-batches of %u for each replica, %s\n", strategy->micro_batches,
-           strategy->micro_batch_size, pipeline_name(options->pipeline));
+    printf(": %u micro-batch%s of %u for each replica, %s\n", strategy->micro_batches,
+           strategy->micro_batches == 1 ? "" : "es", strategy->micro_batch_size,
+           pipeline_name(options->pipeline));
     printf(LABEL "%s; savings: %s%s\n", "memory", plan->fits ? "fits" : "does not fit",
            savings_name(plan->savings),
            strategy->recompute == RECOMPUTE_SELECTIVE ? " (selective in every layer)" : "");
