@@ -2,7 +2,9 @@
 
 #include "base/random.h"
 #include "fabric/flow/flow_traffic.h"
+#include "fabric/packet/packet_switch.h"
 #include "fabric/routing/lanes.h"
+#include "nic/frame.h"
 #include "tests/support/simulate.h"
 #include "tests/support/support.h"
 
@@ -121,4 +123,34 @@ Test(packet_switch, a_pair_is_one_connection_for_each_port)
     }
     fabric_free(one);
     fabric_free(two);
+}
+
+Test(packet_switch, a_remembered_flow_goes_where_a_new_one_would)
+{
+    static const char *const specs[] = {"fattree:16", "fattree:16@paths=3",
+                                        "fattree:16@ecmp=frame"};
+    struct random random = {1};
+
+    for (size_t i = 0; i < ARRAY_SIZE(specs); i++) {
+        struct fabric *fabric = load_fabric(specs[i]);
+        struct routes *routes = routes_create(fabric);
+        struct flow_cache cache = {0};
+
+        /* Flows that differ in one field come again, and also share places in the cache. */
+        for (uint32_t turn = 0; turn < 50000; turn++) {
+            struct frame_header header = {.ethertype = {WIRE_ETHERTYPE >> 8, WIRE_ETHERTYPE & 0xff},
+                                          .lane = (uint8_t)random_below(&random, 3),
+                                          .sequence = (uint16_t)turn};
+            const uint8_t *bytes = (const uint8_t *)&header;
+            uint32_t node = fabric->hosts + random_below(&random, fabric->switches);
+
+            wire_address((struct port_ref){random_below(&random, 4) * 5}, header.to_address);
+            wire_address((struct port_ref){random_below(&random, 4)}, header.from_address);
+            cr_assert_eq(packet_switch_route(routes, &cache, node, bytes, sizeof(header), turn),
+                         packet_switch_route(routes, NULL, node, bytes, sizeof(header), turn));
+        }
+        flow_cache_clear(&cache);
+        routes_free(routes);
+        fabric_free(fabric);
+    }
 }

@@ -1,3 +1,4 @@
+#include "base/random.h"
 #include "fabric/routing/lanes.h"
 #include "fabric/routing/pair_split.h"
 #include "fabric/routing/path_search.h"
@@ -272,5 +273,28 @@ Test(routes, large_fabrics_search_in_part_and_find_the_same)
         cr_assert_eq(wrong, 0, "%s", fabrics[i]);
         routes_free(whole);
         close_routes(routes);
+    }
+}
+
+Test(routes, those_that_have_been_asked_often_answer_as_new_ones_do)
+{
+    static const char *const specs[] = {"topoopt:24", "fattree:16", "rails:4@gpus-per-host=4"};
+    struct random random = {1};
+
+    for (size_t i = 0; i < ARRAY_SIZE(specs); i++) {
+        struct fabric *fabric = load_fabric(specs[i]);
+        struct routes *routes = routes_create(fabric);
+
+        for (uint32_t turn = 0; turn < 2000; turn++) {
+            struct routes *fresh = routes_create(fabric);
+            uint32_t node = random_below(&random, fabric_nodes(fabric));
+            const struct route_key key = {random_below(&random, fabric->hosts),
+                                          random_below(&random, fabric->hosts), turn % 4};
+
+            cr_assert_eq(routes_next(routes, node, key), routes_next(fresh, node, key));
+            routes_free(fresh);
+        }
+        routes_free(routes);
+        fabric_free(fabric);
     }
 }
