@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "collectives/executor/open_step.h"
+#include "nic/endpoint/lending.h"
 
 #define ENVELOPE_CONTEXT (2 * (MAIL_FIRST_GROUP + MAIL_SLOTS))
 
@@ -245,8 +246,9 @@ static void match_posted(struct mailbox *mailbox, struct message *message)
     }
 }
 
-/* @p payload is unused if a body follows. */
-static void arrive(struct peer *peer, struct envelope envelope, const void *payload)
+/* @p payload is unused if a body follows. @p frame brought it, or is NULL if this rank sent it. */
+static void arrive(struct peer *peer, struct envelope envelope, const void *payload,
+                   const struct frame *frame)
 {
     struct mailbox *mailbox = peer->mailbox;
     struct message *message = new_message(peer, envelope, AWAITS_MATCH);
@@ -271,7 +273,7 @@ static void arrive(struct peer *peer, struct envelope envelope, const void *payl
         start_body(message, NULL, target);
     else if (envelope.bytes)
         memmove(target, payload, envelope.bytes);
-    if (call)
+    if (call && (!frame || lending_confirm_read(mailbox->executor->endpoint, frame)))
         note_done(message, AWAITS_MATCH);
 }
 
@@ -291,7 +293,7 @@ static void admit_send(struct mailbox *mailbox, struct call *call)
     message->call = call;
     message->serial = peer->sent++;
     if (is_own(peer)) {
-        arrive(peer, envelope, call->send);
+        arrive(peer, envelope, call->send, NULL);
         note_done(message, AWAITS_FRAMING);
         return;
     }
@@ -393,7 +395,7 @@ uint32_t mailbox_consume(struct stream *stream, const struct frame *frame)
         on_receipt(peer, envelope.bytes);
     else if (envelope.bytes > executor->slice_bytes ||
              envelope.bytes == frame->header->payload_bytes)
-        arrive(peer, envelope, frame_data(frame));
+        arrive(peer, envelope, frame_data(frame), frame);
     else
         endpoint_fail(executor->endpoint, -EPROTO, "rank %u's message is cut short", stream->peer);
     return 1;

@@ -5,9 +5,11 @@
  * A probe names the sender's memory. If the receiver can map that, its acks say so, and from then
  * on the sender marks its slices. Any of them may still arrive whole, and a resend always does.
  */
-#include "nic/endpoint/endpoint_state.h"
+#include "nic/endpoint/lending.h"
 
 #include <string.h>
+
+#include "nic/endpoint/endpoint_state.h"
 
 /* The other side is another process, so ThreadSanitizer has nothing to learn from it. */
 static void memory_fence(void)
@@ -84,6 +86,15 @@ void lending_check_reads(struct endpoint *endpoint, struct frame *const *frames,
     for (uint32_t i = 0; i < count; i++)
         if (frames[i]->is_lent)
             check_loan(endpoint, frames[i], frame_data(frames[i]));
+}
+
+bool lending_confirm_read(struct endpoint *endpoint, const struct frame *frame)
+{
+    if (!frame->is_lent)
+        return true;
+    memory_fence();
+    check_loan(endpoint, frame, frame_data(frame));
+    return !endpoint->failure;
 }
 
 void lending_copy_payload(struct endpoint *endpoint, struct frame *frame)

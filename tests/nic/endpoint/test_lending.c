@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "collectives/executor/mailbox.h"
 #include "nic/endpoint/endpoint.h"
 #include "nic/transports/peer_memory.h"
 #include "tests/support/support.h"
@@ -23,6 +24,7 @@ struct buffer {
 struct rank {
     struct transport transport;
     struct endpoint *endpoint;
+    struct executor *executor; /* in place of that, for messages */
     struct frame_queue inbox;
     struct buffer buffers[BUFFERS];
 };
@@ -160,42 +162,55 @@ static struct channel *channel_at(uint32_t rank)
     return endpoint_channel(world.ranks[rank].endpoint, 1 - rank, 0, 0);
 }
 
-static void start(void)
+static void start_fabric(void)
 {
-    static const struct transport_ops ops = {allocate,    release,        hold,
-                                             send_frames, receive_frames, .map_memory = map_memory};
-    const struct endpoint_user user = {offer, taken, consume, drained, announced};
     struct error err;
 
     cr_assert_eq(fabric_load("complete:2", &FABRIC_OPTIONS_DEFAULT, &world.fabric, &err), 0);
     world.routes = routes_create(world.fabric);
-    for (uint32_t i = 0; i < 2; i++) {
-        struct rank *rank = &world.ranks[i];
-        const struct endpoint_config config = {.routes = world.routes,
-                                               .summary = fabric_summarise(world.fabric),
-                                               .rank = i,
-                                               .transport = &rank->transport,
-                                               .pace = {1, 0},
-                                               .timeout_ns = NS_PER_S};
-
-        rank->transport = (struct transport){&ops,
-                                             .carries_payload = true,
-                                             .send_budget = 8,
-                                             .retry_ns = NS_PER_US,
-                                             .response_slack_ns = NS_PER_MS,
-                                             .memory = {SENDER_INODE + i}};
-        rank->endpoint = endpoint_create(&config, &user, 0);
-    }
     for (uint32_t i = 0; i < sizeof(world.data); i++)
         world.data[i / SLICE_BYTES][i % SLICE_BYTES] = (uint8_t)(i % 251);
+}
+
+static struct endpoint_config open_transport(uint32_t rank)
+{
+    static const struct transport_ops ops = {allocate,    release,        hold,
+                                             send_frames, receive_frames, .map_memory = map_memory};
+
+    world.ranks[rank].transport = (struct transport){&ops,
+                                                     .carries_payload = true,
+                                                     .send_budget = 8,
+                                                     .retry_ns = NS_PER_US,
+                                                     .response_slack_ns = NS_PER_MS,
+                                                     .memory = {SENDER_INODE + rank}};
+    return (struct endpoint_config){.routes = world.routes,
+                                    .summary = fabric_summarise(world.fabric),
+                                    .rank = rank,
+                                    .transport = &world.ranks[rank].transport,
+                                    .pace = {1, 0},
+                                    .timeout_ns = NS_PER_S};
+}
+
+static void start(void)
+{
+    const struct endpoint_user user = {offer, taken, consume, drained, announced};
+
+    start_fabric();
+    for (uint32_t i = 0; i < 2; i++) {
+        const struct endpoint_config config = open_transport(i);
+
+        world.ranks[i].endpoint = endpoint_create(&config, &user, 0);
+    }
     *channel_sender(channel_at(0)) = *channel_receiver(channel_at(1)) = &world;
     channel_wake_sender(channel_at(0));
 }
 
 static void stop(void)
 {
-    endpoint_free(world.ranks[0].endpoint);
-    endpoint_free(world.ranks[1].endpoint);
+    for (uint32_t i = 0; i < 2; i++) {
+        endpoint_free(world.ranks[i].endpoint);
+        executor_free(world.ranks[i].executor);
+    }
     routes_free(world.routes);
     fabric_free(world.fabric);
 }
@@ -207,6 +222,8 @@ static void run_ranks(void)
     for (int turn = 0; turn < 1000; turn++, world.now += 50 * NS_PER_US)
         if (world.ranks[turn % 2].endpoint)
             endpoint_poll(world.ranks[turn % 2].endpoint, world.now);
+        else if (world.ranks[turn % 2].executor)
+            executor_poll(world.ranks[turn % 2].executor, world.now);
 }
 
 static uint64_t resends_to_finish(void)
@@ -261,6 +278,64 @@ Test(lending, a_sender_that_gives_up_during_a_read_fails_the_receiver)
     run_ranks();
     cr_assert_eq(endpoint_failure(world.ranks[1].endpoint, &err), -EIO);
     assert_contains(err.text, "rank 0 gave up");
+}
+
+struct message_call {
+    struct call call;
+    struct mail mail;
+    int status;
+};
+
+static void on_done(struct call *call, int status)
+{
+    CONTAINER_OF(call, struct message_call, call)->status = status;
+    /* A probe is answered just before the payload is read. */
+    if (call->mail->action == MAIL_PROBE) {
+        executor_free(world.ranks[0].executor);
+        world.ranks[0].executor = NULL;
+    }
+}
+
+static void post(struct message_call *message, uint32_t rank, struct mail mail)
+{
+    *message = (struct message_call){{.kind = CALL_MAIL,
+                                      .type = WEFT_UINT8,
+                                      .peer = 1 - rank,
+                                      .count = SLICE_BYTES,
+                                      .send = world.data,
+                                      .recv = world.result,
+                                      .mail = &message->mail,
+                                      .done = on_done},
+                                     mail,
+                                     .status = 1};
+    executor_start(world.ranks[rank].executor, &message->call, world.now);
+}
+
+Test(lent_messages, are_not_received_from_a_sender_that_gives_up_during_the_read,
+     .init = start_fabric, .fini = stop)
+{
+    struct message_call send;
+    struct message_call probe;
+    struct message_call receive;
+
+    for (uint32_t i = 0; i < 2; i++) {
+        const struct endpoint_config config = open_transport(i);
+
+        world.ranks[i].executor = executor_create(&config, 0);
+        cr_assert(mailbox_open(world.ranks[i].executor));
+    }
+    for (uint32_t i = 0; i < 2; i++) {
+        post(&receive, 1, (struct mail){MAIL_RECEIVE});
+        post(&send, 0, (struct mail){MAIL_SEND});
+        run_ranks();
+        cr_assert_eq(receive.status, 0);
+        cr_assert_eq(world.lent, i);
+    }
+    post(&probe, 1, (struct mail){MAIL_PROBE});
+    post(&receive, 1, (struct mail){MAIL_RECEIVE});
+    post(&send, 0, (struct mail){MAIL_SEND});
+    run_ranks();
+    cr_assert_eq(receive.status, -EIO);
 }
 
 Test(peer_memory, only_the_memory_file_that_is_named_is_mapped)
