@@ -10,7 +10,9 @@
 
 #include "base/random.h"
 
-#define TABLE_ENTRIES 8192U /* each of up to this many ranks holds the minimum somewhere */
+/* Each entry's extreme is one rank's. Of more ranks than this, the salt picks those that have one.
+ */
+#define TABLE_ENTRIES 8192U
 #define BLOCK_ELEMENTS 2048U
 
 /* A float type's exact range: all integers up to `integer`, and powers of two to +-`exponent`. */

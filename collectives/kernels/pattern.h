@@ -1,6 +1,7 @@
 /*
  * Inputs for checking a collective. Every reduction of them is exact in any order, yet a lost,
- * doubled or misplaced contribution changes it (min and max cannot see a doubled one).
+ * doubled or misplaced contribution changes it. Min and max cannot see a doubled one, and for one
+ * salt they see the loss of at most 8,192 of the ranks.
  *
  * A call costs about 0.1 ms, or less for a few elements, and then runs at the speed of memcpy or
  * memcmp, whatever the number of ranks. Buffers need no alignment.

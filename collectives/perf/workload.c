@@ -5,7 +5,7 @@
 #include "collectives/algorithms/bandwidth.h"
 #include "collectives/kernels/pattern.h"
 
-#define SHARE_ALIGN_BYTES 16
+#define BLOCK_ALIGN_BYTES 16
 
 static uint32_t my_rank(const struct workload *workload)
 {
@@ -22,7 +22,7 @@ static uint32_t previous_rank(const struct workload *workload)
     return (my_rank(workload) + ranks(workload) - 1) % ranks(workload);
 }
 
-static size_t share_bytes(const struct workload *workload)
+static size_t block_bytes(const struct workload *workload)
 {
     return workload->count * dtype_size(workload->type);
 }
@@ -31,13 +31,13 @@ void workload_resize(struct workload *workload, uint64_t bytes)
 {
     if (collective_splits_input(workload->collective) ||
         collective_splits_output(workload->collective))
-        bytes = bytes / ranks(workload) / SHARE_ALIGN_BYTES * SHARE_ALIGN_BYTES;
+        bytes = bytes / ranks(workload) / BLOCK_ALIGN_BYTES * BLOCK_ALIGN_BYTES;
     workload->count = bytes / dtype_size(workload->type);
 }
 
 size_t workload_bytes(const struct workload *workload)
 {
-    return share_bytes(workload) * size_blocks(workload->collective, ranks(workload));
+    return block_bytes(workload) * size_blocks(workload->collective, ranks(workload));
 }
 
 bool workload_is_checked(const struct workload *workload)
@@ -52,7 +52,7 @@ static char *send_buffer(const struct workload *workload)
     if (!workload->in_place || workload->collective == COLLECTIVE_SENDRECV)
         return workload->input;
     if (workload->collective == COLLECTIVE_ALLGATHER || workload->collective == COLLECTIVE_GATHER)
-        return workload->output + my_rank(workload) * share_bytes(workload);
+        return workload->output + my_rank(workload) * block_bytes(workload);
     return workload->output;
 }
 
@@ -60,7 +60,7 @@ static char *recv_buffer(const struct workload *workload)
 {
     if (workload->in_place && (workload->collective == COLLECTIVE_REDUCESCATTER ||
                                workload->collective == COLLECTIVE_SCATTER))
-        return workload->output + my_rank(workload) * share_bytes(workload);
+        return workload->output + my_rank(workload) * block_bytes(workload);
     return workload->output;
 }
 
@@ -108,14 +108,14 @@ void workload_fill(const struct workload *workload, uint64_t salt)
                      (collective_splits_input(workload->collective) ? ranks(workload) : 1));
 }
 
-/* Whose input one share of the output should hold. */
-static uint32_t share_source(const struct workload *workload, uint32_t share)
+/* Whose input one block of the output should hold. */
+static uint32_t block_source(const struct workload *workload, uint32_t block)
 {
     if (collective_reduces(workload->collective))
         return PATTERN_REDUCED;
     if (workload->collective == COLLECTIVE_BROADCAST || workload->collective == COLLECTIVE_SCATTER)
         return workload->root;
-    return workload->collective == COLLECTIVE_SENDRECV ? previous_rank(workload) : share;
+    return workload->collective == COLLECTIVE_SENDRECV ? previous_rank(workload) : block;
 }
 
 uint64_t workload_count_wrong(const struct workload *workload, uint64_t salt)
@@ -123,15 +123,15 @@ uint64_t workload_count_wrong(const struct workload *workload, uint64_t salt)
     const struct pattern pattern = {workload->type, workload->op, ranks(workload), salt};
     uint64_t first =
         collective_splits_input(workload->collective) ? my_rank(workload) * workload->count : 0;
-    uint32_t shares = collective_splits_output(workload->collective) ? ranks(workload) : 1;
+    uint32_t blocks = collective_splits_output(workload->collective) ? ranks(workload) : 1;
     uint64_t wrong = 0;
 
     if ((workload->collective == COLLECTIVE_REDUCE || workload->collective == COLLECTIVE_GATHER) &&
         my_rank(workload) != workload->root)
         return 0;
-    for (uint32_t share = 0; share < shares; share++)
-        wrong += pattern_count_wrong(&pattern, share_source(workload, share),
-                                     recv_buffer(workload) + share * share_bytes(workload), first,
+    for (uint32_t block = 0; block < blocks; block++)
+        wrong += pattern_count_wrong(&pattern, block_source(workload, block),
+                                     recv_buffer(workload) + block * block_bytes(workload), first,
                                      workload->count);
     return wrong;
 }

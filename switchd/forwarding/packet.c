@@ -30,14 +30,6 @@ static uint8_t *take_buffer(struct packet_pool *pool)
     return (uint8_t *)buffer;
 }
 
-void packet_pool_clear(struct packet_pool *pool)
-{
-    while (pool->packets)
-        free(packet_new(pool));
-    while (pool->buffers)
-        free(take_buffer(pool));
-}
-
 struct packet *packet_new_buffered(struct packet_pool *pool)
 {
     uint8_t *buffer = take_buffer(pool);
@@ -57,19 +49,19 @@ bool packet_copy_out(struct packet_pool *pool, struct packet *packet)
     if (!buffer)
         return false;
     packet->bytes = memcpy(buffer, packet->bytes, MIN(packet->length, PACKET_ROOM));
-    packet->lender = NULL;
+    packet->owner = NULL;
     return true;
 }
 
 void packets_free(struct packet_pool *pool, struct packet *const *packets, uint32_t count)
 {
     for (uint32_t first = 0, end; first < count; first = end) {
-        struct lender *lender = packets[first]->lender;
+        struct packet_owner *owner = packets[first]->owner;
 
-        for (end = first; end < count && packets[end]->lender == lender; end++) {
+        for (end = first; end < count && packets[end]->owner == owner; end++) {
             struct packet *packet = packets[end];
 
-            if (!lender) {
+            if (!owner) {
                 struct spare_buffer *buffer = (struct spare_buffer *)(void *)packet->bytes;
 
                 buffer->next = pool->buffers;
@@ -78,7 +70,7 @@ void packets_free(struct packet_pool *pool, struct packet *const *packets, uint3
             packet->next_free = pool->packets;
             pool->packets = packet;
         }
-        if (lender)
-            lender->repay(lender, packets + first, end - first);
+        if (owner)
+            owner->give_back(owner, packets + first, end - first);
     }
 }

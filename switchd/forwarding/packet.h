@@ -12,17 +12,17 @@
 struct packet;
 
 /* A sender whose frames are left in its own memory, so that each is copied only once. */
-struct lender {
+struct packet_owner {
     /* The bytes of these packets are needed no more. */
-    void (*repay)(struct lender *lender, struct packet *const *packets, uint32_t count);
+    void (*give_back)(struct packet_owner *owner, struct packet *const *packets, uint32_t count);
     const uint8_t *memory; /* where all of the sender's starts; NULL if it is in several pieces */
 };
 
 struct packet {
-    uint8_t *bytes;        /* the first PACKET_ROOM at most */
-    uint32_t length;       /* as sent */
-    uint32_t loan;         /* the lender's number for it */
-    struct lender *lender; /* NULL if the bytes are in a buffer of the pool's */
+    uint8_t *bytes;             /* the first PACKET_ROOM at most */
+    uint32_t length;            /* as sent */
+    uint32_t entry;             /* the owner's number for it */
+    struct packet_owner *owner; /* NULL if the bytes are in a buffer of the pool's */
     struct packet *next_free;
 };
 
@@ -36,7 +36,6 @@ struct packet_pool {
 };
 
 bool packet_pool_grow(struct packet_pool *pool);
-void packet_pool_clear(struct packet_pool *pool);
 
 /* A packet with no bytes yet. NULL when there is no memory. */
 static inline struct packet *packet_new(struct packet_pool *pool)
@@ -53,7 +52,7 @@ static inline struct packet *packet_new(struct packet_pool *pool)
 /* A packet with an empty buffer. NULL when there is no memory. */
 struct packet *packet_new_buffered(struct packet_pool *pool);
 
-/* Moves a lent packet's bytes into a buffer. The lender is not told. False without memory. */
+/* Moves a borrowed packet's bytes into a buffer. The owner is not told. False without memory. */
 bool packet_copy_out(struct packet_pool *pool, struct packet *packet);
 
 void packets_free(struct packet_pool *pool, struct packet *const *packets, uint32_t count);

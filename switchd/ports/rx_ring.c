@@ -63,8 +63,8 @@ static inline bool is_to_lend(const struct packet *packet)
 {
     struct frame_header header;
 
-    if (packet->length < WIRE_HEADER_BYTES + LENT_PAYLOAD_MIN || !packet->lender ||
-        !packet->lender->memory)
+    if (packet->length < WIRE_HEADER_BYTES + LENT_PAYLOAD_MIN || !packet->owner ||
+        !packet->owner->memory)
         return false;
     memcpy(&header, packet->bytes, offsetof(struct frame_header, source));
     return frame_may_be_lent(&header);
@@ -72,7 +72,7 @@ static inline bool is_to_lend(const struct packet *packet)
 
 static void put_lent(uint8_t *buffer, const struct packet *packet)
 {
-    uint64_t offset = (uint64_t)(packet->bytes - packet->lender->memory);
+    uint64_t offset = (uint64_t)(packet->bytes - packet->owner->memory);
 
     memcpy(buffer, packet->bytes, WIRE_HEADER_BYTES);
     memcpy(buffer + WIRE_HEADER_BYTES, &offset, sizeof(offset));

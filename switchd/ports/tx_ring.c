@@ -6,21 +6,21 @@
 #include "base/array.h"
 #include "base/macros.h"
 
-static struct loan *loan_at(const struct tx_ring *tx_ring, uint32_t position)
+static struct tx_entry *entry_at(const struct tx_ring *tx_ring, uint32_t position)
 {
-    return &tx_ring->loans[position & (tx_ring->queue.size - 1)];
+    return &tx_ring->entries[position & (tx_ring->queue.size - 1)];
 }
 
 /* In the order taken, which some clients rely on, although a switch may finish them in any. */
-static void return_repaid(struct tx_ring *tx_ring)
+static void return_finished(struct tx_ring *tx_ring)
 {
     struct virtqueue *queue = &tx_ring->queue;
     uint16_t position = queue->next_used;
     uint32_t descriptors = 0;
 
-    for (; position != queue->next_offered && !loan_at(tx_ring, position)->packet; position++) {
-        virtqueue_use(queue, position, loan_at(tx_ring, position)->head, 0);
-        descriptors += loan_at(tx_ring, position)->descriptors;
+    for (; position != queue->next_offered && !entry_at(tx_ring, position)->packet; position++) {
+        virtqueue_use(queue, position, entry_at(tx_ring, position)->head, 0);
+        descriptors += entry_at(tx_ring, position)->descriptors;
     }
     if (position == queue->next_used)
         return;
@@ -29,29 +29,31 @@ static void return_repaid(struct tx_ring *tx_ring)
     virtqueue_publish(queue);
 }
 
-static void repay(struct lender *lender, struct packet *const *packets, uint32_t count)
+static void give_back(struct packet_owner *owner, struct packet *const *packets, uint32_t count)
 {
-    struct tx_ring *tx_ring = CONTAINER_OF(lender, struct tx_ring, lender);
+    struct tx_ring *tx_ring = CONTAINER_OF(owner, struct tx_ring, owner);
 
     for (uint32_t i = 0; i < count; i++)
-        loan_at(tx_ring, packets[i]->loan)->packet = NULL;
-    return_repaid(tx_ring);
+        entry_at(tx_ring, packets[i]->entry)->packet = NULL;
+    return_finished(tx_ring);
 }
 
 bool tx_ring_open(struct tx_ring *tx_ring, const struct virtqueue *queue)
 {
-    struct loan *loans = ARRAY_NEW(struct loan, queue->size);
+    struct tx_entry *entries = ARRAY_NEW(struct tx_entry, queue->size);
     const struct client_memory *memory = &queue->memory;
 
-    if (loans)
+    if (entries)
         *tx_ring = (struct tx_ring){
-            {repay, memory->region_count == 1 ? memory->regions[0].mapped : NULL}, *queue, loans};
-    return loans != NULL;
+            {give_back, memory->region_count == 1 ? memory->regions[0].mapped : NULL},
+            *queue,
+            entries};
+    return entries != NULL;
 }
 
 void tx_ring_close(struct tx_ring *tx_ring)
 {
-    free(tx_ring->loans);
+    free(tx_ring->entries);
     *tx_ring = (struct tx_ring){0};
 }
 
@@ -61,7 +63,7 @@ static struct packet *borrow(struct tx_ring *tx_ring, struct packet_pool *pool, 
     struct packet *packet = packet_new(pool);
 
     if (packet)
-        *packet = (struct packet){bytes, length, position, &tx_ring->lender};
+        *packet = (struct packet){bytes, length, position, &tx_ring->owner};
     __builtin_prefetch(bytes);
     return packet;
 }
@@ -87,15 +89,15 @@ static struct packet *gather(struct packet_pool *pool, const struct chain *chain
 
 /* Only a frame that is in one piece can be borrowed. The header may be apart from it. */
 static struct packet *take_chain(struct tx_ring *tx_ring, struct packet_pool *pool,
-                                 struct loan *loan, uint32_t position)
+                                 struct tx_entry *entry, uint32_t position)
 {
     uint32_t header_bytes = tx_ring->queue.header_bytes;
     struct chain chain;
 
     chain.bytes = chain.descriptors = chain.span_count = 0;
-    if (!virtqueue_follow(&tx_ring->queue, loan->head, false, &chain))
+    if (!virtqueue_follow(&tx_ring->queue, entry->head, false, &chain))
         chain.bytes = 0;
-    loan->descriptors = (uint16_t)chain.descriptors;
+    entry->descriptors = (uint16_t)chain.descriptors;
     if (chain.bytes <= header_bytes)
         return gather(pool, &chain, header_bytes);
 
@@ -118,26 +120,26 @@ uint32_t tx_ring_take(struct tx_ring *tx_ring, struct packet_pool *pool, struct 
 
     for (; taken < MIN(count, waiting); taken++) {
         uint32_t position = queue->next_offered + taken;
-        struct loan loan = {.head = virtqueue_head(queue, position), .descriptors = 1};
+        struct tx_entry entry = {.head = virtqueue_head(queue, position), .descriptors = 1};
         uint32_t length;
-        uint8_t *bytes = virtqueue_plain_bytes(queue, loan.head, 0, &length);
+        uint8_t *bytes = virtqueue_plain_bytes(queue, entry.head, 0, &length);
         struct packet *packet = bytes && length > queue->header_bytes
                                     ? borrow(tx_ring, pool, bytes + queue->header_bytes,
                                              length - queue->header_bytes, position)
-                                    : take_chain(tx_ring, pool, &loan, position);
+                                    : take_chain(tx_ring, pool, &entry, position);
 
         if (!packet)
             break;
-        loan.packet = packet->lender ? packet : NULL;
-        *loan_at(tx_ring, position) = loan;
-        descriptors += loan.descriptors;
+        entry.packet = packet->owner ? packet : NULL;
+        *entry_at(tx_ring, position) = entry;
+        descriptors += entry.descriptors;
         packets[taken] = packet;
     }
     if (!taken)
         return 0;
     queue->next_offered = (uint16_t)(queue->next_offered + taken);
     tx_ring->descriptors_held += descriptors;
-    return_repaid(tx_ring);
+    return_finished(tx_ring);
     return taken;
 }
 
@@ -149,14 +151,14 @@ static bool hold_at_most(struct tx_ring *tx_ring, struct packet_pool *pool, uint
 
     for (; position != tx_ring->queue.next_offered && (held > descriptors || !descriptors);
          position++) {
-        struct loan *loan = loan_at(tx_ring, position);
+        struct tx_entry *entry = entry_at(tx_ring, position);
 
-        if (loan->packet && !packet_copy_out(pool, loan->packet))
+        if (entry->packet && !packet_copy_out(pool, entry->packet))
             break;
-        loan->packet = NULL;
-        held -= loan->descriptors;
+        entry->packet = NULL;
+        held -= entry->descriptors;
     }
-    return_repaid(tx_ring);
+    return_finished(tx_ring);
     return tx_ring->queue.next_used == tx_ring->queue.next_offered;
 }
 

@@ -7,23 +7,23 @@
 
 #include "switchd/ports/virtqueue.h"
 
-struct loan {
-    struct packet *packet; /* NULL once it is repaid */
+struct tx_entry {
+    struct packet *packet; /* NULL once its bytes are needed no more */
     uint16_t head;
     uint16_t descriptors;
 };
 
 /* Zeroed, it has no frames. */
 struct tx_ring {
-    struct lender lender;
+    struct packet_owner owner;
     struct virtqueue queue;
-    struct loan *loans; /* by position in the ring */
+    struct tx_entry *entries; /* by position in the ring */
     uint32_t descriptors_held;
 };
 
 /* Takes a queue that has started. False when there is no memory. */
 bool tx_ring_open(struct tx_ring *tx_ring, const struct virtqueue *queue);
-/* Every loan must have ended. */
+/* It must hold no borrowed frame. */
 void tx_ring_close(struct tx_ring *tx_ring);
 
 /* Takes up to @p count frames. A malformed one has length 0. */

@@ -10,7 +10,7 @@
 #include "base/macros.h"
 #include "collectives/bindings/mpi/movements.h"
 
-/* From this size on, each rank reduces a share of an all-reduce, and not the whole. */
+/* From this size on, each rank reduces one block of an all-reduce, and not the whole. */
 #define SHARED_FOLD_BYTES ((size_t)64 << 10)
 
 struct reduction {
@@ -169,7 +169,7 @@ static int run_shared(const struct reduction *call, const struct comm *comm)
         return run_folded(call, comm, NULL);
 
     int *places = counts + comm->peers;
-    const struct layout shares = {call->recv, call->type, -1, counts, places};
+    const struct layout blocks = {call->recv, call->type, -1, counts, places};
     struct reduction first = *call;
 
     for (int i = 0; i < comm->peers; i++) {
@@ -178,11 +178,11 @@ static int run_shared(const struct reduction *call, const struct comm *comm)
     }
     first.pattern = PATTERN_ALLTOALL;
     first.counts = counts;
-    first.recv = (void *)layout_of_block(&shares, comm->rank).buffer;
+    first.recv = (void *)layout_of_block(&blocks, comm->rank).buffer;
 
     int result =
         run_folded(&first, comm, NULL)
-            ?: move((struct movement){PATTERN_ALLGATHER, {MPI_IN_PLACE}, shares, .is_uneven = true},
+            ?: move((struct movement){PATTERN_ALLGATHER, {MPI_IN_PLACE}, blocks, .is_uneven = true},
                     comm->handle, NULL);
 
     free(counts);

@@ -61,7 +61,14 @@ static void start(void)
 static void stop(void)
 {
     tx_ring_close(&client.tx_ring);
-    packet_pool_clear(&client.pool);
+    while (client.pool.buffers) {
+        struct packet *packet = packet_new_buffered(&client.pool);
+
+        free(packet->bytes);
+        free(packet);
+    }
+    while (client.pool.packets)
+        free(packet_new(&client.pool));
     free(client.rings);
     free(client.regions[0]);
     free(client.regions[1]);
@@ -142,16 +149,16 @@ Test(virtqueue, only_a_marked_frame_that_is_still_borrowed_arrives_as_its_offset
     static uint8_t memory[4096];
     const struct frame_header marked = {.ethertype = {WIRE_ETHERTYPE >> 8, WIRE_ETHERTYPE & 0xff},
                                         .kind_and_flags = FRAME_DATA | FRAME_MAY_BE_LENT};
-    struct lender whole = {.memory = memory};
-    struct lender in_pieces = {0};
-    struct packet sent[] = {{memory + 100, 2000, .lender = &whole},
-                            {memory + 100, 2000, .lender = &in_pieces},
+    struct packet_owner whole = {.memory = memory};
+    struct packet_owner in_pieces = {0};
+    struct packet sent[] = {{memory + 100, 2000, .owner = &whole},
+                            {memory + 100, 2000, .owner = &in_pieces},
                             {memory + 100, 2000},
-                            {memory + 200, 2000, .lender = &whole}};
+                            {memory + 200, 2000, .owner = &whole}};
     uint64_t offset;
 
     memcpy(memory + 100, &marked, sizeof(marked));
-    for (uint16_t i = 0; i < ARRAY_SIZE(sent); i++) {
+    for (uint16_t i = 0; i < (uint16_t)ARRAY_SIZE(sent); i++) {
         describe(i, i * 4000U, 4000, VRING_DESC_F_WRITE);
         offer(i);
         cr_assert_eq(rx_ring_put(&client.rx_ring, &(struct packet *){&sent[i]}, 1), 1);
@@ -269,8 +276,8 @@ Test(virtqueue, random_rings_never_lead_outside_the_clients_memory)
         offer((uint16_t)random_below(&random, RING + 2));
         put += rx_ring_put(&client.rx_ring, &packet, 1);
         packet = take_one();
-        borrowed += packet->lender != NULL;
-        cr_assert(!packet->lender || is_in_region(packet, client.regions[0]) ||
+        borrowed += packet->owner != NULL;
+        cr_assert(!packet->owner || is_in_region(packet, client.regions[0]) ||
                   is_in_region(packet, client.regions[1]));
         packets_free(&client.pool, &packet, 1);
     }
