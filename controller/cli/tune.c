@@ -1,4 +1,5 @@
 /* weft tune: one search for each method. */
+#include "base/flags.h"
 #include "base/gauge.h"
 #include "base/system/interrupt.h"
 #include "controller/cli/commands.h"
@@ -94,7 +95,9 @@ static int tune_model(struct tune_options *options, struct error *err)
     struct plan_request *request = &options->job.request;
     struct kept_plans plans = {0};
     struct model *model = NULL;
-    int rc = model_load(options->model, &model, err);
+    const struct work_request work = {options->model, request->fabric_options.groups_path,
+                                      request->hosts};
+    int rc = model_load_for(&work, &model, err);
 
     if (rc < 0)
         return rc;
@@ -102,6 +105,11 @@ static int tune_model(struct tune_options *options, struct error *err)
     options->job.plans = &plans;
     if (!request->hosts && model->task_graph)
         request->hosts = model->task_graph->ranks;
+    /* Further GPUs would do none of its work, yet count as workers and draw power. */
+    if (model->task_graph && !model->task_graph->counts_hosts && request->gpus_per_host > 1) {
+        flags_note_unused("gpus-per-host", "each rank of this work is tuned on a host of its own");
+        request->gpus_per_host = 1;
+    }
     rc = request->hosts ? run_methods(options, err)
                         : error_input(err, "say how many --hosts the job may use");
     options->job.plans = NULL;

@@ -4,6 +4,8 @@
 
 #define TUNE "weft tune --store s.db --json "
 #define JOB "vgg16 --hosts 8 --rate 10G "
+#define BRIEFLY " --method v1 --epochs 1"
+#define EXAMPLES "'" WEFT_SOURCE_DIR "'/examples/"
 #define EXAMPLE WEFT_BUILD_DIR "/tests/programs/tune/train"
 
 static json_t *run_at(struct outcome outcome, size_t index)
@@ -68,6 +70,27 @@ Test(tune, ends_near_exhaustive_search_on_ten_real_models_jobs)
         full_probes += json_number_at(run_at(outcome, 1), "probes");
     }
     cr_assert_leq(4 * piped_probes, full_probes);
+}
+
+Test(tune, a_traces_workers_and_energy_are_those_of_its_ranks)
+{
+    const json_t *alone = tune(EXAMPLES "ddp-trace.json" BRIEFLY);
+    struct outcome paired = run(TUNE EXAMPLES "ddp-trace.json --gpus-per-host 2" BRIEFLY);
+
+    cr_assert_eq(best_at(run_at(paired, 0), "workers"), 8);
+    cr_assert_eq(best_at(run_at(paired, 0), "energy_j"), best_at(alone, "energy_j"));
+    cr_assert(strstr(paired.err, "--gpus-per-host"), "%s", paired.err);
+}
+
+Test(tune, reads_a_chakra_traces_groups_from_the_file_that_is_named)
+{
+    cr_assert_eq(run("mkdir set && weft work " EXAMPLES "experts.work --chakra set/x").status, 0);
+
+    double beside_us = best_at(tune("set" BRIEFLY), "iteration_us");
+
+    cr_assert_eq(run("mv set/x.groups.json named").status, 0);
+    cr_assert_eq(best_at(tune("set --groups named" BRIEFLY), "iteration_us"), beside_us);
+    cr_assert_eq(run(TUNE "set --groups absent" BRIEFLY).status, 2);
 }
 
 Test(tune, the_winners_whole_fabric_is_in_the_result)
