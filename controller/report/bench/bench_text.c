@@ -61,6 +61,24 @@ static struct quantity figure(const json_t *result, const char *key, int decimal
     return cell;
 }
 
+#define EXACT_SIZE_LENGTH_MAX 6
+
+/* A collective's size was typed, and stays exact. Work has a total, which is seldom round. */
+static struct quantity size_of(const json_t *result)
+{
+    uint64_t bytes = (uint64_t)report_integer_at(result, "bytes");
+    struct quantity size = format_size(bytes);
+    double scaled = (double)bytes / 1024;
+    const char *unit = "KMGT";
+
+    if (!json_object_get(result, "groups") || strlen(size.text) <= EXACT_SIZE_LENGTH_MAX)
+        return size;
+    for (; scaled >= 1024 && unit[1]; unit++)
+        scaled /= 1024;
+    snprintf(size.text, sizeof(size.text), "%.1f%c", scaled, *unit);
+    return size;
+}
+
 #define TABLE_GROUPS_MAX 3
 
 /* Where the time of a replay went. */
@@ -95,7 +113,7 @@ void bench_print_table_row(const json_t *result, int name_width)
                  format_rate(rate ? rate : RATE_UNLIMITED).text);
     snprintf(algo, sizeof(algo), "%s%s%s", asked, differs ? ":" : "", differs ? used : "");
     printf(TABLE_START, name_width, plain(label_of(result).text).text, ports, algo,
-           format_size((uint64_t)report_integer_at(result, "bytes")).text);
+           size_of(result).text);
     if (json_is_string(json_object_get(result, "error"))) {
         printf("  failed: %s\n", plain(report_text_at(result, "error")).text);
         return;

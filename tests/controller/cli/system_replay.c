@@ -48,6 +48,14 @@ Test(replay, results_say_where_the_time_went)
                     ",2 ranks from 0,40");
 }
 
+Test(replay, the_table_rounds_the_size_of_work_and_of_no_collective)
+{
+    write_work();
+    /* Each group of two sends its buffer twice. */
+    cr_assert(strstr(run("weft bench ring:3 --engine model --traffic work.json").out, " 9.5M "));
+    cr_assert(strstr(run("weft bench ring:3 --engine model --size 10000000").out, " 10000000 "));
+}
+
 Test(replay, groups_that_overlap_are_right_live)
 {
     write_work();
