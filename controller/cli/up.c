@@ -7,6 +7,7 @@
 #include "controller/engines/replay_time.h"
 #include "controller/hosts/hosts.h"
 #include "controller/panels/driver.h"
+#include "controller/report/json.h"
 #include "switchd/client/dir.h"
 #include "switchd/client/launch.h"
 #include "topologies/unused_flags.h"
@@ -93,14 +94,14 @@ static int start(const struct up_options *options, struct error *err)
     if (rc == 0)
         rc = daemon_call(&client, "status", NULL, &status, err);
     if (rc == 0) {
-        json_int_t gpus = json_integer_value(json_object_get(status, "gpus_per_host"));
+        json_int_t gpus = report_integer_at(status, "gpus_per_host");
 
-        printf("%lld hosts", json_integer_value(json_object_get(status, "hosts")));
+        printf("%lld hosts", report_integer_at(status, "hosts"));
         if (gpus > 1)
             printf(" of %lld GPUs", gpus);
         printf(" and %zu circuits are up in %s, at dilation %g (process %d)\n",
                json_array_size(json_object_get(status, "circuits")), options->dir,
-               json_number_value(json_object_get(status, "dilation")), client.pid);
+               report_number_at(status, "dilation"), client.pid);
         json_decref(status);
     }
     daemon_disconnect(&client);

@@ -1,4 +1,4 @@
-/* The live engine: a process for each host, on the wall clock, wherever they are placed. */
+/* The live engine: a process for each rank, on the wall clock, wherever they are placed. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

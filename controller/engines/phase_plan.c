@@ -8,8 +8,7 @@
 
 /* Each plan is laid for the order in which bytes arrived under the one before. */
 #define PLANS 3
-/* Phases must take less than this share of the time, which is more than sim and the model differ.
- */
+/* Phases must take under this share of the time: a smaller gain may be the model's error. */
 #define WORTHWHILE 0.97
 
 /* The time is infinite for work that the model had to fold, in which no bytes arrive in order. */

@@ -81,8 +81,7 @@ static bool draw(void)
     return true;
 }
 
-/* NAN until the share has been seen to rise. A small fall is only an inner loop that starts again.
- */
+/* NAN until the share has risen. A small fall is only an inner loop that starts again. */
 static double seconds_left(struct pace *pace, double share, int64_t now)
 {
     if (share < (pace->first_share + pace->last_share) / 2)

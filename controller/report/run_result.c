@@ -142,8 +142,7 @@ json_t *run_summary_json(const struct run *run, const struct run_summary *summar
     bool is_measured = runner->engine.ops->is_measured;
     json_t *result = json_pack(
         "{s:s, s:s, s:b, s:f, s:f, s:b, s:f, s:f, s:f, s:o, s:o, s:o, s:o, s:I, s:I, s:I, s:o, "
-        "s:o, "
-        "s:o}",
+        "s:o, s:o}",
         "policy", run->policy->name, "engine", runner->engine.ops->name, "measured", is_measured,
         "shrink", run->settings.plan_cache->shrink, "dilation", fmax(runner->dilation, 1),
         "host_limited", runner->host_limited, "slot_s", seconds_of(run->settings.round_ns),

@@ -56,7 +56,8 @@ static json_t *list_groups(const struct work_graph *graph)
     return groups;
 }
 
-json_t *work_summary(const struct work_graph *graph)
+/* NULL when there is no memory. */
+static json_t *summarise(const struct work_graph *graph)
 {
     uint32_t rank = graph->first_rank_in_file;
     struct error unused;
@@ -122,7 +123,7 @@ static void print_summary(FILE *out, const char *path, const json_t *summary)
 int work_summary_report(const struct work_graph *graph, const char *path, bool as_json,
                         uint64_t seed, struct error *err)
 {
-    json_t *summary = work_summary(graph);
+    json_t *summary = summarise(graph);
 
     if (!summary || as_json)
         return report_print(report_join(report_start(seed), summary), err);

@@ -214,8 +214,7 @@ int search_run(struct search *search, struct error *err)
 {
     uint32_t widest = hyperband_widest(&search->hyperband);
     struct random random = {search->seed};
-    /* Each of v2's setups is planned first, which costs about what the model's timing of it does.
-     */
+    /* Each of v2's setups is planned first, which costs about as much as the model's timing. */
     double planning =
         search->method == METHOD_V2 && search->trainer->job->engine.ops == &model_engine ? 0.5 : 0;
     uint32_t trials = 0;

@@ -25,7 +25,7 @@ static int send_fault(struct ctl *ctl, struct fault fault, const char *target, c
         return rc;
     }
 
-    json_int_t count = json_integer_value(json_object_get(result, "circuits"));
+    json_int_t count = report_integer_at(result, "circuits");
 
     return count > 1
                ? ctl_report(ctl, result, err, "%lld circuits are %s\n", count, outcome)

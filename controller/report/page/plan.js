@@ -91,14 +91,14 @@ function showMemory(report, origin) {
     const part = section('memory',
         `Memory of each stage${isChanged ? ', before and after MPress' : ''}`, origin);
     const peakTitle = isChanged ? 'After' : 'Peak';
-    const room = report.device_bytes - report.reserve_bytes;
+    const capacity = report.device_bytes - report.reserve_bytes;
     const bars = (label, bytesOf, backgroundColor) => ({label, backgroundColor, maxBarThickness: 56,
         skipNull: true, data: stages.map(bytesOf).map(bytes => bytes && bytes / GIB)});
     const beforeOf = ({peak_bytes_before: before, peak_bytes: after}) =>
         (before === after ? null : before);
     const afterDatasetsDraw = ({ctx, scales: {x, y}}) => {
         ctx.fillStyle = INK;
-        ctx.fillRect(x.left, y.getPixelForValue(room / GIB), x.width, 1.5);
+        ctx.fillRect(x.left, y.getPixelForValue(capacity / GIB), x.width, 1.5);
     };
 
     note(part, `The peak on one device of each stage, in the plan for ${report.fabrics[0].name}. `,
@@ -117,10 +117,10 @@ function showMemory(report, origin) {
             interaction: {mode: 'index', intersect: false},
             scales: {
                 x: axis('Stage', null, {type: 'category', grid: {display: false}}),
-                y: axis('Peak memory, GiB', null, {suggestedMax: 1.05 * room / GIB}),
+                y: axis('Peak memory, GiB', null, {suggestedMax: 1.05 * capacity / GIB}),
             },
         },
-        plugins: [{id: 'room', afterDatasetsDraw}],
+        plugins: [{id: 'capacity', afterDatasetsDraw}],
     });
     table(part, [
         ['Stage', stage => stage.number, formatCount],
