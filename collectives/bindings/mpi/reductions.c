@@ -126,7 +126,8 @@ static int fold(struct operation *operation)
     const struct image *parts = &operation->recv;
     int result = parts->count && parts->blocks->size ? fold_parts(parts, operation->op) : 0;
 
-    folds_running--;
+    /* A call that fails counts its own fold off. A request that fails leaves operations unfreed. */
+    folds_running -= result == MPI_SUCCESS;
     return result;
 }
 
