@@ -256,7 +256,11 @@ static int read_elements(struct reader *reader)
         error_prefix(reader->err, "%s:%u", reader->program->name, reader->line);
     if (rc == 0 && reader->is_malformed)
         return -EINVAL;
-    return more < 0 ? error_no_memory(reader->err) : rc;
+    /* libxml2 does not tell the handler of bytes that it cannot convert. */
+    if (rc == 0 && more < 0)
+        return error_input(reader->err, "%s:%d: not valid XML: it cannot be read as text",
+                           reader->program->name, xmlTextReaderGetParserLineNumber(reader->xml));
+    return rc;
 }
 
 static void keep_first_error(void *context, const char *message, xmlParserSeverities severity,

@@ -203,6 +203,8 @@ Test(msccl, xml_that_is_not_a_whole_algorithm)
 {
     assert_refused(scratch_file("a.xml", "<algo coll='allreduce' nchunksperloop='1'>\n<gpu id='0"),
                    2, "not whole, valid XML");
+    assert_refused(scratch_file("a.xml", "<?xml version='1.0' encoding='EUC-JP'?><algo \xff\xff/>"),
+                   1, "valid XML");
     assert_refused(scratch_file("a.xml", "<graphml/>"), 1, "starts with <algo>");
     assert_refused(scratch_file("a.xml", "<!DOCTYPE algo [<!ENTITY a 'b'>]><algo/>"), 1, "DOCTYPE");
     assert_refused(scratch_file("a.xml", "<algo coll='allreduce' nchunksperloop='1' ngpus='2'>"
