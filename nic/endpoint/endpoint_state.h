@@ -204,6 +204,12 @@ static inline uint64_t channel_key(uint32_t peer, uint32_t context, uint32_t lan
     return (uint64_t)peer << 24 | context << 8 | lane;
 }
 
+/* Of a frame that has come to this rank. */
+static inline uint64_t key_of_channel(const struct frame_header *header)
+{
+    return channel_key(header->source, header->context, header->lane);
+}
+
 static inline uint64_t relay_flow_key(const struct frame_header *header)
 {
     return (uint64_t)(header->kind_and_flags >> FRAME_WAY_SHIFT) << 56 |

@@ -36,8 +36,7 @@ void lending_on_probe(struct channel *channel, const struct frame *probe)
 static void find_payload(struct endpoint *endpoint, struct frame *frame)
 {
     const struct frame_header *header = frame->header;
-    const struct channel *channel =
-        map_get(&endpoint->channels, channel_key(header->source, header->context, header->lane));
+    const struct channel *channel = map_get(&endpoint->channels, key_of_channel(header));
     const struct mapped_memory *lender = channel ? channel->receive.lender : NULL;
     uint32_t length = WIRE_HEADER_BYTES + header->payload_bytes;
     uint64_t offset;

@@ -44,11 +44,6 @@ static inline void prefetch_channel(const struct endpoint *endpoint, const struc
     prefetch_bytes(channel + 1, endpoint->user.channel_bytes);
 }
 
-static inline uint64_t key_of_channel(const struct frame_header *header)
-{
-    return channel_key(header->source, header->context, header->lane);
-}
-
 static inline bool is_relayed(const struct expected_frame *arrival)
 {
     return arrival->frame->header->destination != arrival->endpoint->config.rank;

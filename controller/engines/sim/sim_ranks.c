@@ -342,12 +342,8 @@ static void alternate_order(struct sim_ranks *sim)
 {
     if (!sim->runnable_count || (sim->instants++ & 1))
         return;
-    for (uint32_t low = 0, high = sim->runnable_count - 1; low < high; low++, high--) {
-        struct host *host = sim->runnable[low];
-
-        sim->runnable[low] = sim->runnable[high];
-        sim->runnable[high] = host;
-    }
+    for (uint32_t low = 0, high = sim->runnable_count - 1; low < high; low++, high--)
+        SWAP(sim->runnable[low], sim->runnable[high]);
 }
 
 /* Has each of the hosts that run next load one stage more of its state. */
